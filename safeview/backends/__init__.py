@@ -1,0 +1,1 @@
+"""Everything that touches a compiler or a driver."""

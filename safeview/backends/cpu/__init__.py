@@ -1,0 +1,1 @@
+"""The CPU back end: Numba code on a pool of threads."""

@@ -1,0 +1,88 @@
+"""Links a compiled `for_each` function into a loop over a chunk of its index space."""
+
+import ctypes
+import itertools
+from typing import Any
+
+from llvmlite import ir
+
+from ..llvm.entry import Entry
+from ..llvm.program import Unit
+from ..llvm.words import WORD
+
+_numbers = itertools.count()
+# ctypes releases the GIL for the call.
+_CHUNK = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)
+
+
+class CpuKernel:
+    """`run_chunk(parameters, begin, end)` runs the positions from `begin` up to `end`."""
+
+    def __init__(self, root: Unit, is_strided: bool) -> None:
+        program = root.twin.program
+        context = program.target.target_context
+        self.waits = program.waits
+        self.library = context.codegen().create_library("safeview")
+        module = self.library.create_ir_module("safeview")
+        name = f"safeview_chunk_{next(_numbers)}"
+        function_type = ir.FunctionType(ir.VoidType(), [WORD.as_pointer(), WORD, WORD])
+        _emit_loops(ir.Function(module, function_type, name), Entry(root), is_strided)
+        self.library.add_ir_module(module)
+        self.library.add_linking_library(root.result.library)
+        self.library.finalize()
+        self.run_chunk = _CHUNK(self.library.get_pointer_to_function(name))
+        # `print` reaches Python through these.
+        self._environments = [compiled.environment for compiled in program.compiled]
+        for compiled in program.compiled:
+            context.codegen().set_env(context.get_env_name(compiled.fndesc), compiled.environment)
+
+
+def _emit_loops(function: Any, entry: Entry, is_strided: bool) -> None:
+    """A fault leaves the inner loop, which can so be vectorised, and the outer one restarts it."""
+    words, begin, end = function.args
+    start, outer, row, inner, advance, leave, done = (
+        function.append_basic_block(name)
+        for name in ("start", "outer", "row", "inner", "advance", "leave", "done")
+    )
+    builder = ir.IRBuilder(start)
+    pointers = [builder.gep(words, [WORD(at)]) for at in range(len(entry.parameter_types))]
+    entry.begin(
+        builder,
+        [
+            builder.load(builder.bitcast(pointer, found.as_pointer()), align=1)
+            for pointer, found in zip(pointers, entry.parameter_types, strict=True)
+        ],
+    )
+    builder.branch(outer)
+
+    builder.position_at_end(outer)
+    position = builder.phi(WORD)
+    builder.cbranch(builder.icmp_signed("<", position, end), row, done)
+
+    builder.position_at_end(row)
+    *leading, first = entry.unravel(position)
+    row_start = builder.sub(position, first)
+    left, extent = builder.sub(end, row_start), entry.extents[-1]
+    stop = builder.select(builder.icmp_signed("<", left, extent), left, extent)
+    builder.branch(inner)
+
+    builder.position_at_end(inner)
+    column = builder.phi(WORD)
+    following = builder.add(column, WORD(1), flags=["nsw"])
+    indices = entry.indices([*leading, column], is_strided)
+    status = entry.call_root(indices, builder.add(row_start, column))
+    builder.cbranch(status.is_error, leave, advance)
+
+    builder.position_at_end(advance)
+    builder.cbranch(builder.icmp_signed("<", following, stop), inner, leave)
+
+    builder.position_at_end(leave)
+    resume = builder.add(row_start, following)
+    builder.branch(outer)
+
+    builder.position_at_end(done)
+    builder.ret_void()
+    position.add_incoming(begin, start)
+    position.add_incoming(resume, leave)
+    column.add_incoming(first, row)
+    column.add_incoming(following, advance)

@@ -1,0 +1,164 @@
+"""The adapter for Numba's CPU compiler."""
+
+import ctypes
+import functools
+import time
+from types import FunctionType
+from typing import Any
+
+from llvmlite import ir as llvm
+from numba.core import (
+    cgutils,
+    compiler,
+    cpu,
+    errors,
+    inline_closurecall,
+    ir,
+    ir_utils,
+    lowering,
+    typed_passes,
+)
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.compiler_machinery import register_pass
+from numba.core.entrypoints import init_all
+from numba.core.registry import cpu_target
+from numba.np.numpy_support import from_dtype
+
+from ...instrument.closures import Path
+from ..llvm import words
+from ..llvm.callees import word_operation
+from ..llvm.lowering import CheckedLowering
+from ..llvm.target import Target, with_pass
+from ..llvm.words import WORD
+from . import cuda_library
+from .kernel import CpuKernel
+
+_INT = llvm.IntType(32)
+_STOPPED = _INT(-1)
+
+
+class _Lower(CheckedLowering, lowering.Lower):
+    pass
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _CheckedCpuLowering(typed_passes.BaseNativeLowering):
+    _name = "safeview_cpu_lowering"
+    lowering_class = _Lower
+
+
+class _Pipeline(compiler.Compiler):
+    def define_pipelines(self) -> list[Any]:
+        pipelines = super().define_pipelines()
+        return with_pass(pipelines, typed_passes.NativeLowering, _CheckedCpuLowering)
+
+
+class CpuTarget(Target):
+    name = "CPU"
+    ir = ir
+    ir_utils = ir_utils
+    inline_closurecall = inline_closurecall
+    typed_passes = typed_passes
+    typing_error = errors.TypingError
+    from_dtype = staticmethod(from_dtype)
+    compiler_lock = global_compiler_lock
+
+    def __init__(self) -> None:
+        init_all()
+        self.typing_context = cpu_target.typing_context
+        self.target_context = cpu_target.target_context
+        self.target_context.refresh()
+
+    def translate(self, function: FunctionType) -> Any:
+        return compiler.run_frontend(function, inline_closures=True)
+
+    def pipeline(self, args: Any, return_type: Any, options: dict[str, Any], is_root: bool) -> Any:
+        flags = compiler.Flags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        # As on a GPU: no allocation, and division by zero is no exception.
+        flags.nrt = False
+        flags.error_model = "numpy"
+        flags.forceinline = is_root
+        flags.fastmath = cpu.FastMathOptions(options.get("fastmath", False))
+        contexts = self.typing_context, self.target_context
+        return _Pipeline(*contexts, None, args, return_type, flags, options["locals"])
+
+    def run(self, pipeline: Any, func_ir: Any) -> Any:
+        return pipeline.compile_ir(func_ir)
+
+    def link(self, root: Any, is_strided: bool) -> CpuKernel:
+        return CpuKernel(root, is_strided)
+
+    def atomic(self, name: str) -> tuple[Any, Path]:
+        return cuda_library.PRIMITIVES[f"atomic.{name}"], ()
+
+    def substitute(self, value: Any) -> Any:
+        return super().substitute(value) or cuda_library.substitute(value)
+
+    def operation(self, name: str) -> Any:
+        return word_operation(name, _OPERATIONS[name])
+
+    def declare(self, module: Any, fndesc: Any) -> Any:
+        return self.target_context.declare_function(module, fndesc)
+
+    def call_convention(self, fndesc: Any) -> Any:
+        return self.target_context.call_conv
+
+    def call_cold(self, lowering: Any, compiled: Any, args: list[Any]) -> None:
+        # By address, so that the code is optimised once and not with every kernel.
+        builder, fndesc = lowering.builder, compiled.fndesc
+        convention = self.call_convention(fndesc)
+        address = compiled.library.get_pointer_to_function(fndesc.llvm_func_name)
+        function_type = convention.get_function_type(fndesc.restype, fndesc.argtypes)
+        callee = builder.inttoptr(WORD(address), function_type.as_pointer())
+        convention.call_function(
+            builder, callee, fndesc.restype, fndesc.argtypes, args
+        )
+
+    def stop_thread(self, builder: Any) -> None:
+        builder.ret(_STOPPED)
+
+    def raised_in(self, lowering: Any, block: Any) -> tuple[type, Any] | None:
+        stored = [i.operands[0] for i in block.instructions if isinstance(i, llvm.StoreInstr)]
+        for value, constant in getattr(block.module, "_PythonAPI__serialized", {}).items():
+            if any(constant is operand for operand in stored):
+                return value[0], value[1]
+        return None
+
+
+@functools.cache
+def get_target() -> CpuTarget:
+    with global_compiler_lock:
+        return CpuTarget()
+
+
+def _load(builder: Any, base: Any, word: Any) -> Any:
+    return builder.load_atomic(words.pointer(builder, base, word), "monotonic", 8)
+
+
+def _store(builder: Any, base: Any, word: Any, value: Any) -> None:
+    builder.store_atomic(value, words.pointer(builder, base, word), "monotonic", 8)
+
+
+def _fence(builder: Any) -> None:
+    builder.fence("seq_cst")
+
+
+def _nanoseconds(builder: Any) -> Any:
+    timespec = cgutils.alloca_once(builder, llvm.ArrayType(WORD, 2))
+    address = ctypes.cast(ctypes.CDLL(None).clock_gettime, ctypes.c_void_p).value
+    function_type = llvm.FunctionType(_INT, [_INT, timespec.type])
+    clock = builder.inttoptr(WORD(address), function_type.as_pointer())
+    builder.call(clock, [_INT(time.CLOCK_MONOTONIC), timespec])
+    seconds, nanoseconds = cgutils.unpack_tuple(builder, builder.load(timespec))
+    return builder.add(builder.mul(seconds, WORD(10**9)), nanoseconds)
+
+
+_OPERATIONS: dict[str, Any] = words.SHARED_OPERATIONS | {
+    "load": _load,
+    "store": _store,
+    "fence": _fence,
+    "nanoseconds": _nanoseconds,
+    "position": lambda builder, given: given,
+    "store_place": lambda builder, base, word: None,
+}

@@ -1,0 +1,1 @@
+"""The GPU back end: numba-cuda and the CUDA driver."""

@@ -1,0 +1,219 @@
+"""A GPU's fault log, and the launches that may still write to it."""
+
+import contextlib
+import ctypes
+import math
+import mmap
+import struct
+import threading
+from collections import deque
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...errors import KernelError
+from ...runtime import layout, ledger
+from ...runtime.log import Log, Origin, Ticket
+from . import driver
+from .driver import Attribute, Result, api, check
+from .kernel import CudaKernel
+
+SIGNALS = 4096
+# With this many origins, the log is tidied, so that host memory stays flat and the table has room.
+TIDY_AT = layout.ENTRIES // 8
+SWEEP_EVERY = 64
+_LAUNCH_WORDS = struct.Struct(f"{layout.CALLS}q")
+_TOO_MANY_REGISTERS = (
+    Result.CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
+    Result.CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE,
+)
+
+_devices: dict[int, "Device"] = {}
+_devices_lock = threading.Lock()
+
+
+def current_device() -> "Device":
+    context_id = driver.current_context_id()
+    if context_id not in _devices:
+        with _devices_lock:
+            if context_id not in _devices:
+                _devices[context_id] = Device(context_id)
+                ledger.devices.append(_devices[context_id])
+    return _devices[context_id]
+
+
+class _Flight(NamedTuple):
+    """A launch that is not known to have ended."""
+
+    event: Any
+    kept_alive: Any
+    ticket: Ticket | None
+    signal: int
+
+
+class Device:
+    def __init__(self, context_id: int) -> None:
+        self.context_id = context_id
+        self._context = check(api.cuCtxGetCurrent())
+        self.ordinal = int(check(api.cuCtxGetDevice()))
+        self.compute_capability = (
+            self._attribute(Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
+            self._attribute(Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
+        )
+        # Reentrant, because releasing an array can run any finaliser.
+        self._lock = threading.RLock()
+        self._lanes: dict[tuple[ledger.Owner, int], deque[_Flight]] = {}
+        self._spare_events: list[Any] = []
+        self._launches = 0
+        self._tidy_at = TIDY_AT
+        # Kernels set this word, so that a clean run never copies the log. The page is ours and
+        # not the driver's, so that it can still be read after the context is destroyed.
+        self._flag = ctypes.c_int64.from_buffer(mmap.mmap(-1, mmap.PAGESIZE))
+        flag = ctypes.addressof(self._flag)
+        check(api.cuMemHostRegister(flag, mmap.PAGESIZE, api.CU_MEMHOSTREGISTER_DEVICEMAP))
+        self._flag_on_device = int(check(api.cuMemHostGetDevicePointer(flag, 0)))
+        self._address = int(
+            check(api.cuMemAlloc(8 * (layout.LOG_WORDS + SIGNALS * layout.SIGNAL_WORDS)))
+        )
+        first_signal = self._address + 8 * layout.LOG_WORDS
+        self._spare_signals = [first_signal + 8 * layout.SIGNAL_WORDS * n for n in range(SIGNALS)]
+        self._own_stream = check(api.cuStreamCreate(api.CUstream_flags.CU_STREAM_NON_BLOCKING))
+        self._log = Log(self._address, self.ordinal)
+        self._clear_log()
+
+    def launch(
+        self,
+        kernel: CudaKernel,
+        shape: driver.Shape,
+        parameters: bytes,
+        origin: Origin | None,
+        kept_alive: Any,
+    ) -> None:
+        """`origin` is None in release mode."""
+        with self._lock:
+            self._make_room(kernel)
+            ticket, signal = None, 0
+            if origin is not None:
+                if kernel.waits:
+                    signal = self._spare_signals.pop()
+                    check(api.cuMemsetD8Async(signal, 0, 8 * layout.SIGNAL_WORDS, shape.stream))
+                ticket, words = self._log.admit(origin, signal)
+                ticket.running += 1
+                parameters += _LAUNCH_WORDS.pack(*words)
+            event = self._spare_events.pop() if self._spare_events else driver.new_event()
+            lane = self._lanes.setdefault((ledger.current_owner(), shape.stream), deque())
+            lane.append(_Flight(event, kept_alive, ticket, signal))
+            try:
+                kernel.parameters.raw = parameters
+                self._start(kernel, shape)
+            finally:
+                recorded = api.cuEventRecord(event, shape.stream)
+            check(recorded)
+            if len(lane) > 1:
+                self._land(lane)
+
+    def wait(self, owner: ledger.Owner | None) -> None:
+        if api.cuCtxGetId(self._context) != (Result.CUDA_SUCCESS, self.context_id):
+            return self._forget_destroyed_context()
+        with self._made_current():
+            if owner is None:
+                check(api.cuCtxSynchronize())
+            else:
+                with self._lock:
+                    events = [
+                        q[-1].event for (who, _), q in self._lanes.items() if who is owner and q
+                    ]
+                for event in events:
+                    check(api.cuEventSynchronize(event))
+            with self._lock:
+                self._sweep()
+                if self._flag.value:
+                    self._read_log()
+
+    def _start(self, kernel: CudaKernel, shape: driver.Shape) -> None:
+        function = kernel.function(self.context_id)
+        result = driver.launch(function, shape, kernel.pointers, kernel.is_cooperative)
+        # Checks take registers. A launch that fitted without them must still fit.
+        if result in _TOO_MANY_REGISTERS and kernel.limit_registers(self._registers(kernel, shape)):
+            return self._start(kernel, shape)
+        check((result,))
+
+    def _registers(self, kernel: CudaKernel, shape: driver.Shape) -> int:
+        """How many a thread can have. They are dealt in eights, to warps in fours."""
+        warps = math.ceil(math.prod(shape.block) / 32)
+        if kernel.is_cooperative:
+            processors = self._attribute(Attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
+            warps *= math.ceil(math.prod(shape.grid) / processors)
+        available = self._attribute(Attribute.CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK)
+        # With fewer than 32, it is the launch that is too large, and the driver will say so.
+        return max(available // (32 * 4 * math.ceil(warps / 4)) // 8 * 8, 32)
+
+    def _make_room(self, kernel: CudaKernel) -> None:
+        self._launches += 1
+        if self._launches % SWEEP_EVERY == 0:
+            self._sweep()
+        if kernel.waits and not self._spare_signals:
+            check(api.cuCtxSynchronize())
+            self._sweep()
+        if len(self._log.tickets) >= self._tidy_at:
+            self._sweep()
+            if self._flag.value:
+                self._read_log()
+            self._log.forget_finished()
+            self._tidy_at = len(self._log.tickets) + TIDY_AT
+
+    def _sweep(self) -> None:
+        for key, lane in list(self._lanes.items()):
+            self._land(lane)
+            if not lane:
+                self._lanes.pop(key, None)
+
+    def _land(self, lane: deque[_Flight]) -> None:
+        while lane and driver.has_happened(lane[0].event):
+            flight = lane.popleft()
+            self._spare_events.append(flight.event)
+            if flight.ticket is not None:
+                flight.ticket.running -= 1
+            if flight.signal:
+                self._spare_signals.append(flight.signal)
+
+    def _read_log(self) -> None:
+        """The caller holds the lock, so once the device is idle nothing writes to the log."""
+        check(api.cuCtxSynchronize())
+        words = np.empty(layout.LOG_WORDS, np.int64)
+        check(api.cuMemcpyDtoH(words.ctypes.data, self._address, words.nbytes))
+        self._log.read(words)
+        self._clear_log()
+        self._sweep()
+        self._log.forget_finished()
+
+    def _clear_log(self) -> None:
+        self._flag.value = 0
+        flag = np.array([self._flag_on_device], np.uint64)
+        stream = self._own_stream
+        check(api.cuMemsetD8Async(self._address, 0, 8 * layout.LOG_WORDS, stream))
+        check(api.cuMemcpyHtoDAsync(self._address + 8 * layout.FLAG, flag.ctypes.data, 8, stream))
+        check(api.cuStreamSynchronize(stream))
+
+    def _forget_destroyed_context(self) -> None:
+        with _devices_lock:
+            if _devices.pop(self.context_id, None) is None:
+                return
+            ledger.devices.remove(self)
+        if self._flag.value:
+            raise KernelError(
+                f"a kernel faulted on device {self.ordinal}, but its context was destroyed before "
+                "the fault was read; call safeview.synchronize() before closing or resetting it"
+            )
+
+    @contextlib.contextmanager
+    def _made_current(self) -> Iterator[None]:
+        check(api.cuCtxPushCurrent(self._context))
+        try:
+            yield
+        finally:
+            api.cuCtxPopCurrent()
+
+    def _attribute(self, attribute: Any) -> int:
+        return int(check(api.cuDeviceGetAttribute(attribute, self.ordinal)))

@@ -1,0 +1,75 @@
+"""The few calls that safeview makes to the CUDA driver."""
+
+from typing import Any, NamedTuple
+
+from cuda.bindings import driver as api
+from numba import cuda
+from numba.cuda.cudadrv.driver import CudaAPIError
+
+Result = api.CUresult
+Attribute = api.CUdevice_attribute
+LEGACY_STREAMS = (0, 1)
+
+
+class Shape(NamedTuple):
+    """A launch's configuration."""
+
+    grid: tuple[int, int, int]
+    block: tuple[int, int, int]
+    shared_bytes: int
+    stream: int
+
+
+def check(outcome: tuple[Any, ...]) -> Any:
+    """Raises as Numba would for a failed call, and returns the call's last result."""
+    if outcome[0]:
+        raise CudaAPIError(outcome[0], f"the CUDA driver reports {outcome[0].name}")
+    return outcome[-1]
+
+
+def current_context_id() -> int:
+    """Unique in the process, even after a reset. Gives a new thread Numba's default context."""
+    failed, context_id = api.cuCtxGetId(0)
+    if failed:
+        cuda.current_context()
+        context_id = check(api.cuCtxGetId(0))
+    return int(context_id)
+
+
+def function_of(kernel: int) -> Any:
+    return check(api.cuKernelGetFunction(kernel))
+
+
+def launch(function: Any, shape: Shape, pointers: int, is_cooperative: bool) -> Any:
+    """Returns the driver's result."""
+    args = (function, *shape.grid, *shape.block, shape.shared_bytes, shape.stream, pointers)
+    if is_cooperative:
+        return api.cuLaunchCooperativeKernel(*args)[0]
+    return api.cuLaunchKernel(*args, 0)[0]
+
+
+def new_event() -> Any:
+    return check(api.cuEventCreate(api.CUevent_flags.CU_EVENT_DISABLE_TIMING))
+
+
+def has_happened(event: Any) -> bool:
+    outcome = api.cuEventQuery(event)
+    return outcome[0] != Result.CUDA_ERROR_NOT_READY and not check(outcome)
+
+
+def order(earlier: int, later: int) -> None:
+    """Makes the work queued on one stream from now on follow what another holds now."""
+    if earlier == later or (earlier in LEGACY_STREAMS and _follows_legacy_stream(later)):
+        return
+    event = new_event()
+    check(api.cuEventRecord(event, earlier))
+    check(api.cuStreamWaitEvent(later, event, 0))
+    check(api.cuEventDestroy(event))
+
+
+def _follows_legacy_stream(stream: int) -> bool:
+    return stream in LEGACY_STREAMS or not check(api.cuStreamGetFlags(stream))
+
+
+def best_block_size(function: Any, shared_bytes: int) -> int:
+    return int(check(api.cuOccupancyMaxPotentialBlockSize(function, 0, shared_bytes, 1024)))

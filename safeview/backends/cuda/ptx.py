@@ -1,0 +1,83 @@
+"""The operations of `runtime.machine` on a GPU, and its special registers."""
+
+import functools
+from typing import Any
+
+from llvmlite import ir as llvm
+from numba.cuda import cgutils, nvvmutils
+
+from ..llvm import words
+from ..llvm.words import WORD
+
+_INT = llvm.IntType(32)
+
+
+def register(builder: Any, name: str) -> Any:
+    return builder.zext(nvvmutils.call_sreg(builder, name), WORD)
+
+
+def size(builder: Any, name: str) -> Any:
+    return functools.reduce(builder.mul, [register(builder, f"{name}.{axis}") for axis in "xyz"])
+
+
+def rank(builder: Any, name: str) -> Any:
+    """The number of this thread in its block, or of this block in the grid."""
+    number = WORD(0)
+    for axis in "zyx":
+        number = builder.mul(number, register(builder, f"n{name}.{axis}"))
+        number = builder.add(number, register(builder, f"{name}.{axis}"))
+    return number
+
+
+def assembly(builder: Any, result: Any, text: str, constraints: str, *args: Any) -> Any:
+    function_type = llvm.FunctionType(result, [arg.type for arg in args])
+    return builder.asm(function_type, text, constraints, args, side_effect=True)
+
+
+def _address(builder: Any, base: Any, word: Any) -> Any:
+    return builder.add(base, builder.mul(word, WORD(8)))
+
+
+def _load(builder: Any, base: Any, word: Any) -> Any:
+    address = _address(builder, base, word)
+    return assembly(builder, WORD, "ld.volatile.u64 $0, [$1];", "=l,l,~{memory}", address)
+
+
+def _store(builder: Any, base: Any, word: Any, value: Any) -> None:
+    address = _address(builder, base, word)
+    text = "st.volatile.u64 [$0], $1;"
+    assembly(builder, llvm.VoidType(), text, "l,l,~{memory}", address, value)
+
+
+def _fence(builder: Any) -> None:
+    assembly(builder, llvm.VoidType(), "membar.gl;", "~{memory}")
+
+
+def _position(builder: Any, given: Any) -> Any:
+    earlier = builder.mul(rank(builder, "ctaid"), size(builder, "ntid"))
+    return builder.add(earlier, rank(builder, "tid"))
+
+
+def _store_place(builder: Any, base: Any, word: Any) -> None:
+    names = [f"{name}.{axis}" for name in ("ctaid", "tid") for axis in "xyz"]
+    for offset, name in enumerate(names):
+        _store(builder, base, builder.add(word, WORD(offset)), register(builder, name))
+
+
+def _barrier_count(builder: Any, value: Any) -> Any:
+    function_type = llvm.FunctionType(_INT, [_INT])
+    barrier = cgutils.get_or_insert_function(
+        builder.module, function_type, "llvm.nvvm.barrier0.popc"
+    )
+    return builder.zext(builder.call(barrier, [builder.trunc(value, _INT)]), WORD)
+
+
+OPERATIONS: dict[str, Any] = words.SHARED_OPERATIONS | {
+    "load": _load,
+    "store": _store,
+    "fence": _fence,
+    "nanoseconds": lambda builder: assembly(builder, WORD, "mov.u64 $0, %globaltimer;", "=l"),
+    "position": _position,
+    "store_place": _store_place,
+    "barrier_count": _barrier_count,
+}

@@ -1,0 +1,144 @@
+"""The adapter for numba-cuda's compiler."""
+
+import contextlib
+import functools
+from collections.abc import Iterator
+from types import FunctionType
+from typing import Any
+
+from llvmlite import ir as llvm
+from numba import cuda
+from numba.cuda import compiler, lowering, utils
+from numba.cuda.core import (
+    entrypoints,
+    errors,
+    inline_closurecall,
+    ir,
+    ir_utils,
+    targetconfig,
+    typed_passes,
+)
+from numba.cuda.core.compiler_lock import global_compiler_lock
+from numba.cuda.core.compiler_machinery import register_pass
+from numba.cuda.descriptor import cuda_target
+from numba.cuda.flags import CUDAFlags
+from numba.cuda.np.numpy_support import from_dtype
+
+from ...instrument.closures import Path
+from ..llvm.callees import word_operation
+from ..llvm.lowering import CheckedLowering
+from ..llvm.target import Target, with_pass
+from . import ptx
+from .kernel import CudaKernel, nvvm_options
+
+
+class _Lower(CheckedLowering, lowering.CUDALower):
+    pass
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _CheckedCudaLowering(typed_passes.BaseNativeLowering):
+    _name = "safeview_cuda_lowering"
+    lowering_class = _Lower
+
+
+class _Pipeline(compiler.CUDACompiler):
+    def define_pipelines(self) -> list[Any]:
+        pipelines = super().define_pipelines()
+        return with_pass(pipelines, compiler.CUDANativeLowering, _CheckedCudaLowering)
+
+
+class CudaTarget(Target):
+    name = "GPU"
+    ir = ir
+    ir_utils = ir_utils
+    inline_closurecall = inline_closurecall
+    typed_passes = typed_passes
+    typing_error = errors.TypingError
+    from_dtype = staticmethod(from_dtype)
+    compiler_lock = global_compiler_lock
+
+    def __init__(self, compute_capability: tuple[int, int]) -> None:
+        entrypoints.init_all()
+        self.compute_capability = compute_capability
+        self.typing_context = cuda_target.typing_context
+        self.target_context = cuda_target.target_context
+        self.target_context.refresh()
+
+    def translate(self, function: FunctionType) -> Any:
+        return compiler.run_frontend(function, inline_closures=True)
+
+    def pipeline(self, args: Any, return_type: Any, options: dict[str, Any], is_root: bool) -> Any:
+        debug, lineinfo = bool(options.get("debug")), bool(options.get("lineinfo"))
+        flags = CUDAFlags()
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        flags.error_model = "python" if debug else "numpy"
+        flags.nvvm_options = nvvm_options(options)
+        flags.compute_capability = self.compute_capability
+        # A flag that is never set is inherited from the caller, so set only those that are on.
+        for flag, is_on in (
+            ("debuginfo", debug or lineinfo),
+            ("dbg_directives_only", lineinfo),
+            ("dbg_extend_lifetimes", debug),
+            ("forceinline", options.get("forceinline") or (is_root and not debug)),
+            ("fastmath", options.get("fastmath")),
+        ):
+            if is_on:
+                setattr(flags, flag, True)
+        return _Pipeline(
+            self.typing_context, self.target_context, None, args, return_type, flags, {}
+        )
+
+    def run(self, pipeline: Any, func_ir: Any) -> Any:
+        with utils.numba_target_override():
+            result = pipeline.compile_ir(func_ir)
+        result.library.finalize()
+        return result
+
+    @contextlib.contextmanager
+    def typing(self, state: Any) -> Iterator[None]:
+        with utils.numba_target_override(), targetconfig.ConfigStack().enter(state.flags.copy()):
+            yield
+
+    def link(self, root: Any, is_strided: bool) -> CudaKernel:
+        return CudaKernel(root, is_strided)
+
+    def atomic(self, name: str) -> tuple[Any, Path]:
+        return cuda, ("atomic", name)
+
+    def operation(self, name: str) -> Any:
+        return word_operation(name, ptx.OPERATIONS[name])
+
+    def declare(self, module: Any, fndesc: Any) -> Any:
+        return fndesc.declare_function(module)
+
+    def call_convention(self, fndesc: Any) -> Any:
+        return fndesc.call_conv
+
+    def call_cold(self, lowering: Any, compiled: Any, args: list[Any]) -> None:
+        compiled.library.get_function(compiled.fndesc.llvm_func_name).attributes.add("noinline")
+        lowering.library.add_linking_library(compiled.library)
+        self.call(lowering.builder, compiled.fndesc, args)
+
+    def stop_thread(self, builder: Any) -> None:
+        # Barriers and warp operations do not wait for a thread that has exited.
+        ptx.assembly(builder, llvm.VoidType(), "exit;", "~{memory}")
+        builder.unreachable()
+
+    def raised_in(self, lowering: Any, block: Any) -> tuple[type, Any] | None:
+        code = getattr(block.terminator.return_value, "constant", None)
+        if code not in lowering.call_helper.exceptions:
+            return None
+        exception, args, _ = lowering.call_helper.exceptions[code]
+        return exception, args or ()
+
+    def grid_geometry(self, lowering: Any) -> tuple[Any, ...]:
+        builder = lowering.builder
+        lowering.library.use_cooperative = True
+        return ptx.rank(builder, "tid"), ptx.size(builder, "ntid"), ptx.size(builder, "nctaid")
+
+
+@functools.cache
+def get_target(compute_capability: tuple[int, int]) -> CudaTarget:
+    with global_compiler_lock:
+        return CudaTarget(compute_capability)

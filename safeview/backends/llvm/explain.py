@@ -1,0 +1,54 @@
+"""Turns a compiler's error into one that shows the user's line."""
+
+import re
+from typing import Any
+
+from ...instrument.bytecode import with_nested
+from ...instrument.closures import Closure
+from ...instrument.problems import Failure, Problem
+from ...report.text import source_lines
+
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+# After these, Numba shows its own IR, and places that may be inside Numba.
+_TRAILER = re.compile(
+    r'^(During: |File ".*", line \d+:|Raised from |There are \d+ candidate)', re.M
+)
+_PLACE = re.compile(r'File "(.*)", line (\d+)| at (\S.*) \((\d+)\)')
+
+
+def explain(error: Exception, closure: Closure, of_callees: list[Failure]) -> Failure:
+    text = _COLOUR.sub("", str(error))
+    place = source_lines(*_users_line(error, text, closure))
+    for failure in of_callees:
+        if failure.token in text:
+            return Failure(failure.reason, failure.places + place, failure.crash)
+    reason = re.sub(r"^Failed in .* pipeline \(step: .*\)\n", "", text, flags=re.M)
+    reason = _TRAILER.split(reason)[0].strip() or type(error).__name__
+    reason = re.sub(r"\n\s*\n", "\n", re.sub(r"(function \S+) #\d+", r"\1", reason))
+    is_diagnosis = isinstance(error, Problem) or type(error).__module__.startswith("numba")
+    return Failure(reason.replace("\n", "\n  "), place, None if is_diagnosis else error)
+
+
+def _users_line(error: Any, text: str, closure: Closure) -> tuple[str, int, str]:
+    code = closure.code.code
+    loc = getattr(error, "loc", None)
+    candidates = [(loc.filename, loc.line)] if hasattr(loc, "filename") else []
+    if isinstance(error, Problem) and candidates:
+        # Our own locations are the user's, though maybe in a function that was inlined.
+        file, line = candidates[0]
+        return file, line, _function_at(code, file, line) or "an inlined function"
+    for match in _PLACE.finditer(text):
+        candidates.append((match[1] or match[3], int(match[2] or match[4])))
+    for file, line in candidates:
+        if function := _function_at(code, file, line):
+            return file, line, function
+    return code.co_filename, code.co_firstlineno, closure.name
+
+
+def _function_at(code: Any, file: str, line: int) -> str | None:
+    names = [
+        nested.co_name
+        for nested in with_nested(code)
+        if nested.co_filename == file and any(at == line for *_, at in nested.co_lines())
+    ]
+    return names[-1] if names else None

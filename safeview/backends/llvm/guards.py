@@ -1,0 +1,130 @@
+"""The test in front of an access. What a failed test means is for `rules.bounds` to say."""
+
+import functools
+from typing import Any, NamedTuple
+
+from numba.core import cgutils, types
+
+from ...instrument.accesses import Access
+from ...rules import bounds
+from ...runtime import layout
+from .words import WORD
+
+
+class Index(NamedTuple):
+    """A subscript that passed its guard. Its integers are unsigned, so Numba does not wrap them."""
+
+    type: Any
+    value: Any
+
+
+def guard(lowering: Any, access: Access) -> Index | None:
+    builder, program = lowering.builder, lowering.program
+    if access.whole and not program.tags_null:
+        return None
+    tag, shape = _tag_and_shape(lowering, access)
+    failures = [_has_flag(builder, tag, layout.NULL)] if program.tags_null else []
+    items = [] if access.whole else _index_items(lowering, access)
+    # `...` stands for the axes that the rest leaves over, and None for no axis.
+    spanned = sum(not isinstance(t, types.NoneType | types.EllipsisType) for t, _, _ in items)
+    words = [WORD(0)] * len(shape)
+    axis = modes = 0
+    checked = []
+    for item_type, value, is_literal in items:
+        if isinstance(item_type, types.Integer):
+            mode = bounds.WRAPPING if is_literal else bounds.SIGNED
+            mode = mode if item_type.signed else bounds.UNSIGNED
+            words[axis] = value
+            modes |= mode << 2 * axis
+            value = _wrapped(lowering, value, shape[axis], mode, tag)
+            # As unsigned, a negative index is beyond any extent.
+            failures.append(builder.icmp_unsigned(">=", value, shape[axis]))
+            item_type = types.uintp
+        checked.append(Index(item_type, value))
+        if isinstance(item_type, types.EllipsisType):
+            axis += len(shape) - spanned
+        elif not isinstance(item_type, types.NoneType):
+            axis += 1
+    if failures:
+        site = lowering.stops.site(
+            "access",
+            access=access.access,
+            array=lowering.finder.spelling(access.array),
+            subscripts=None if access.whole else axis,
+        )
+        failed = functools.reduce(builder.or_, failures)
+        lowering.stops.stop_if(failed, site, tag, modes, list(zip(words, shape, strict=True)))
+    if not access.subscript:
+        return None
+    if not isinstance(lowering.finder.type_of(access.index), types.BaseTuple):
+        return checked[0]
+    tuple_type = types.BaseTuple.from_types([item.type for item in checked])
+    values = [item.value for item in checked]
+    return Index(tuple_type, lowering.context.make_tuple(builder, tuple_type, values))
+
+
+def _wrapped(lowering: Any, index: Any, extent: Any, mode: int, tag: Any) -> Any:
+    builder = lowering.builder
+    if mode == bounds.UNSIGNED or (
+        mode == bounds.SIGNED and not lowering.program.tags_allow_negative
+    ):
+        return index
+    wraps = builder.icmp_signed("<", index, WORD(0))
+    if mode == bounds.SIGNED:
+        wraps = builder.and_(wraps, _has_flag(builder, tag, layout.ALLOWS_NEGATIVE))
+    return builder.select(wraps, builder.add(index, extent), index)
+
+
+def _has_flag(builder: Any, tag: Any, flag: int) -> Any:
+    return builder.icmp_unsigned("!=", builder.and_(tag, WORD(flag)), WORD(0))
+
+
+def _tag_and_shape(lowering: Any, access: Access) -> tuple[Any, list[Any]]:
+    context, builder = lowering.context, lowering.builder
+    array_type, value = _load(lowering, access.array)
+    is_flat = isinstance(array_type, types.NumpyFlatType)
+    if is_flat:
+        value = context.make_helper(builder, array_type, value).array
+        array_type = array_type.array_type
+    array = context.make_array(array_type)(context, builder, value)
+    shape = (
+        [array.nitems] if is_flat else cgutils.unpack_tuple(builder, array.shape, array_type.ndim)
+    )
+    # In Numba's other buffers, `parent` is a real pointer or absent.
+    is_tagged = isinstance(array_type, types.Array)
+    return builder.ptrtoint(array.parent, WORD) if is_tagged else WORD(0), shape
+
+
+def _index_items(lowering: Any, access: Access) -> list[tuple[Any, Any, bool]]:
+    """The type and value of each item of the subscript, and whether it is a literal."""
+    if access.index is None:
+        return [(types.intp, WORD(0), True)]
+    index_type, value = _load(lowering, access.index)
+    items = [(index_type, value)]
+    if isinstance(index_type, types.BaseTuple):
+        values = cgutils.unpack_tuple(lowering.builder, value, len(index_type))
+        items = list(zip(index_type, values, strict=True))
+    literal = lowering.unit.source.literal_items(lowering.func_ir, access.index, len(items))
+    return [(*_widen(lowering, *item), flag) for item, flag in zip(items, literal, strict=True)]
+
+
+def _widen(lowering: Any, item_type: Any, value: Any) -> tuple[Any, Any]:
+    """Brings everything that Numba accepts as an integer to 64 bits."""
+    context, builder = lowering.context, lowering.builder
+    if isinstance(item_type, types.Optional):
+        item_type, value = item_type.type, context.cast(builder, value, item_type, item_type.type)
+    if isinstance(item_type, types.Array):
+        data = context.make_array(item_type)(context, builder, value).data
+        item_type, value = item_type.dtype, context.unpack_value(builder, item_type.dtype, data)
+    if isinstance(item_type, types.IntEnumMember):
+        item_type = item_type.dtype
+    if not isinstance(item_type, types.Integer | types.Boolean):
+        return item_type, value
+    wide = types.intp if getattr(item_type, "signed", True) else types.uintp
+    return wide, context.cast(builder, value, item_type, wide)
+
+
+def _load(lowering: Any, variable: Any) -> tuple[Any, Any]:
+    actual, plain = lowering.typeof(variable.name), lowering.finder.type_of(variable)
+    value = lowering.context.cast(lowering.builder, lowering.loadvar(variable.name), actual, plain)
+    return plain, value

@@ -1,0 +1,195 @@
+"""Lowers typed IR as Numba does, but with guards, and with exceptions turned into faults."""
+
+import operator
+from typing import TYPE_CHECKING, Any
+
+from llvmlite import ir as llvm
+from numba.core import cgutils, imputils, types
+from numba.core.analysis import compute_cfg_from_blocks
+
+from ...faults import Place
+from ...instrument.accesses import Access
+from ...instrument.problems import Problem
+from ...instrument.waits import Effects, find_wait_loops
+from ...runtime import layout
+from .callees import CalleeType, Primitive
+from .guards import Index, guard
+from .polls import Polls
+from .program import Twin, Unit, callee_name
+from .stops import Stops
+from .words import WORD
+
+if TYPE_CHECKING:
+    from numba.core.lowering import Lower as Base
+else:
+    Base = object
+
+
+class CheckedLowering(Base):
+    """To be mixed into a compiler's `Lower` class."""
+
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        self.unit: Unit = self.metadata["safeview"]
+        self.program = self.unit.twin.program
+        self.ir = self.program.target.ir
+        self.finder = self.unit.finder(self.func_ir, self.fndesc.typemap)
+        self.stops = Stops(self, self.program)
+        self._index: Index | None = None
+        self._labels = {id(block): label for label, block in self.blocks.items()}
+        statements = [statement for block in self.blocks.values() for statement in block.body]
+        self.unit.effects = Effects.of_all(map(self._effects, statements))
+        loops = []
+        if self.program.checked and (self.unit.effects.observes or self.unit.effects.orders):
+            cfg = compute_cfg_from_blocks(self.blocks)
+            loops = find_wait_loops(self.ir, self.func_ir, cfg, self._effects)
+            self.program.table.threads_cooperate |= bool(loops) or self.unit.effects.orders
+        self.polls = Polls(self, loops)
+
+    def pre_block(self, block: Any) -> None:
+        super().pre_block(block)
+        self.loc = block.loc
+        self.polls.enter_block(self._labels[id(block)])
+
+    def lower_inst(self, inst: Any) -> None:
+        self.finder.refuse_misuse(inst)
+        if isinstance(inst, self.ir.Print):
+            self._refuse_printing_arrays(inst)
+        if isinstance(inst, self.ir.StaticRaise | self.ir.DynamicRaise):
+            return self._lower_raise(inst)
+        if not self.program.checked or isinstance(inst, self.ir.Return | self.ir.Del):
+            return super().lower_inst(inst)
+        first_block, known_blocks = self.builder.block, len(self.function.blocks)
+        self._index = None
+        if what := self.finder.unchecked(inst):
+            function = self.unit.source.function(inst.loc)
+            self.program.table.unchecked.append(
+                Place(what, inst.loc.filename, inst.loc.line, function)
+            )
+        else:
+            for access in self.finder.accesses(inst):
+                if self._has_positions(access):
+                    self._index = guard(self, access)
+        super().lower_inst(inst)
+        self._catch_exceptions(inst, [first_block, *self.function.blocks[known_blocks:]])
+
+    def lower_getitem(self, resty: Any, expr: Any, value: Any, index: Any, signature: Any) -> Any:
+        if self._index is None:
+            return super().lower_getitem(resty, expr, value, index, signature)
+        result = self._subscript(operator.getitem, signature, value)
+        return self.context.cast(self.builder, result, signature.return_type, resty)
+
+    def lower_setitem(self, target: Any, index: Any, value: Any, signature: Any) -> Any:
+        if self._index is None:
+            return super().lower_setitem(target, index, value, signature)
+        return self._subscript(operator.setitem, signature, target, value)
+
+    def lower_call(self, resty: Any, expr: Any) -> Any:
+        callee_type = self.typeof(expr.func.name)
+        if self.program.checked and _is_grid_sync(callee_type):
+            self.polls.sync_grid()
+            return self.context.get_constant(resty, 0)
+        if not isinstance(callee_type, CalleeType):
+            return super().lower_call(resty, expr)
+        signature, callee = self.fndesc.calltypes[expr], callee_type.callee
+        args = list(self.fold_call_args(callee_type, signature, expr.args, expr.vararg, expr.kws))
+        if isinstance(callee, Primitive):
+            result = callee.emit(self.context, self.builder, signature, args)
+        else:
+            assert isinstance(callee, Twin)
+            result = self._call_twin(callee.units[signature.args], signature, args)
+        return self.context.cast(self.builder, result, signature.return_type, resty)
+
+    def _has_positions(self, access: Access) -> bool:
+        """Not so for the field of a record array, `a["x"]`."""
+        return access.index is None or not isinstance(
+            self.finder.type_of(access.index), types.StringLiteral
+        )
+
+    def _subscript(self, function: Any, signature: Any, array: Any, *value: Any) -> Any:
+        assert self._index is not None
+        array_type, _, *value_type = signature.args
+        typing = self.context.typing_context
+        function_type = typing.resolve_value_type(function)
+        args = (array_type, self._index.type, *value_type)
+        implementation = self.context.get_function(
+            function_type, function_type.get_call_type(typing, args, {})
+        )
+        operands = [
+            self._cast_var(variable, wanted)
+            for variable, wanted in zip((array, *value), (array_type, *value_type), strict=True)
+        ]
+        return implementation(self.builder, [operands[0], self._index.value, *operands[1:]])
+
+    def _call_twin(self, callee: Unit, signature: Any, args: list[Any]) -> Any:
+        builder, program = self.builder, self.program
+        if callee.result is not None:
+            descriptor = callee.result.fndesc
+            self.library.add_linking_library(callee.result.library)
+        elif callee is self.unit:
+            descriptor = self.fndesc
+        else:
+            raise Problem("functions that call each other in a cycle are not supported", self.loc)
+        hidden = list(self.fnargs[len(self.unit.args) :])
+        if program.checked:
+            places = self.unit.source.calls((self.loc, *getattr(self.loc, "calls", ())))
+            calls = builder.shl(self.stops.launch_word(layout.CALLS), WORD(layout.CALL_BITS))
+            calls = builder.or_(calls, WORD(program.table.add_call(places)))
+            hidden[-2] = builder.insert_value(hidden[-2], calls, layout.CALLS)
+        status, result = program.target.call(builder, descriptor, args + hidden)
+        with cgutils.if_unlikely(builder, status.is_error):
+            self.stops.exits.add(builder.block)
+            builder.ret(status.code)
+        return imputils.fix_returning_optional(self.context, builder, signature, status, result)
+
+    def _lower_raise(self, inst: Any) -> None:
+        # Values that are only known at run time cannot reach the host.
+        args = tuple("..." if isinstance(a, self.ir.Var) else a for a in inst.exc_args or ())
+        if not self.program.checked:
+            self.return_exception(inst.exc_class, args, loc=inst.loc)
+        elif inst.exc_class is AssertionError:
+            message = ": ".join(["assertion failed", *map(str, args)])
+            self.stops.stop(self.stops.site("assertion", message=message))
+        else:
+            message = _exception_message(inst.exc_class or RuntimeError, args)
+            self.stops.stop(self.stops.site("exception", message=message))
+
+    def _catch_exceptions(self, inst: Any, blocks: list[Any]) -> None:
+        """Only `return` may leave a function, so any other `ret` is one of Numba's exceptions."""
+        for block in blocks:
+            if not isinstance(block.terminator, llvm.Ret) or block in self.stops.exits:
+                continue
+            raised = self.program.target.raised_in(self, block)
+            message = "an operation on this line raised an exception"
+            if raised == (ValueError, ()) and getattr(inst.value, "op", "") == "exhaust_iter":
+                message = f"ValueError: expected exactly {inst.value.count} values to unpack"
+            elif raised:
+                message = _exception_message(*raised)
+            block.instructions.pop()
+            block.terminator = None
+            with self.builder.goto_block(block):
+                self.stops.stop(self.stops.site("exception", message=message))
+
+    def _refuse_printing_arrays(self, inst: Any) -> None:
+        # The CPU would hand the array to Python, which would take its tag for a pointer.
+        for variable in filter(None, [*inst.args, inst.vararg]):
+            if self.finder.holds_memory(variable):
+                raise Problem("a kernel can print numbers and strings, but not an array", inst.loc)
+
+    def _effects(self, statement: Any) -> Effects:
+        call = getattr(statement, "value", None)
+        if not (isinstance(call, self.ir.Expr) and call.op == "call"):
+            return Effects(reads=bool(self.finder.accesses(statement)))
+        callee_type = self.typeof(call.func.name)
+        if isinstance(callee := getattr(callee_type, "callee", None), Twin):
+            return callee.units[self.fndesc.calltypes[call].args].effects
+        name = "grid.sync" if _is_grid_sync(callee_type) else callee_name(callee_type)
+        return Effects.of_library_call(name or "")
+
+
+def _is_grid_sync(callee_type: Any) -> bool:
+    return isinstance(callee_type, types.BoundFunction) and callee_type.this.name == "GridGroup"
+
+
+def _exception_message(exception: type, args: tuple[Any, ...]) -> str:
+    return ": ".join([exception.__name__, *map(str, args)])

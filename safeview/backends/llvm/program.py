@@ -1,0 +1,232 @@
+"""Compiles a function, and a private copy of each function that it calls, with checks."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from numba.core import types
+from numba.core.typing import signature
+from numba.core.typing.templates import fold_arguments
+
+from ...instrument.accesses import AccessFinder
+from ...instrument.bytecode import code_of
+from ...instrument.closures import Closure, Constant
+from ...instrument.problems import Failure, Problem
+from ...instrument.rewrite import Rewrite, call_signature
+from ...instrument.source import SourceMap
+from ...instrument.waits import Effects
+from ...runtime import layout
+from ...runtime.sites import SiteTable
+from .callees import Callee, CalleeType, Primitive
+from .explain import explain
+from .target import Target
+
+REPORT = types.CPointer(types.int64)
+
+
+@dataclass
+class Program:
+    """What all functions of one kernel share."""
+
+    target: Target
+    table: SiteTable
+    checked: bool
+    slot_types: tuple[Any, ...] = ()
+    frozen: dict[int, Any] = field(default_factory=dict)
+    space_words: int = 0
+    # Whether an array's tag can hold these flags. If not, no guard reads the tag.
+    tags_allow_negative: bool = False
+    tags_null: bool = False
+    # Found while compiling.
+    highest_rank: int = 0
+    waits: bool = False
+    compiled: list[Any] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
+    _twins: dict[Closure, "Twin"] = field(default_factory=dict)
+
+    @property
+    def hidden(self) -> dict[str, Any]:
+        """The arguments that every function takes after its own, and passes on."""
+        hidden = {f"safeview_slot{at}": found for at, found in enumerate(self.slot_types)}
+        if self.checked:
+            hidden["safeview_launch"] = types.UniTuple(types.int64, layout.SPACE + self.space_words)
+            hidden["safeview_report"] = REPORT
+        return hidden
+
+    def twin(self, closure: Closure) -> "Twin":
+        if closure not in self._twins:
+            self._twins[closure] = Twin(self, closure)
+        return self._twins[closure]
+
+
+@dataclass(eq=False)
+class Unit:
+    """One function for one signature."""
+
+    twin: "Twin"
+    args: tuple[Any, ...]
+    source: SourceMap
+    pipeline: Any
+    effects: Effects = field(default_factory=Effects)
+    result: Any = None
+
+    def finder(self, func_ir: Any, typemap: dict[str, Any]) -> AccessFinder:
+        return AccessFinder(self.twin.program.target.ir, func_ir, typemap, self.source, callee_name)
+
+
+class Twin(Callee):
+    """The checked copy of a function. Numba's own stays as it is, for its other callers."""
+
+    def __init__(self, program: Program, closure: Closure) -> None:
+        super().__init__(closure.name)
+        self.program = program
+        self.closure = closure
+        self.units: dict[tuple[Any, ...], Unit] = {}
+        self._parameters = call_signature(closure)
+        self._finding_return_type = False
+
+    def resolve(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        refuse = self.program.target.typing_error
+        try:
+            self._parameters.bind(*args, **keywords)
+        except TypeError as error:
+            raise refuse(f"bad call of {self.name}(): {error}") from None
+        args, return_type = self.declared_signature(self._fold(args, keywords))
+        unit = self.units.get(args)
+        if unit is None:
+            try:
+                unit = self.compile(args, return_type)
+            except Failure as failure:
+                # Type inference tries types that it later widens, so it decides what is fatal.
+                self.program.failures.append(failure)
+                raise refuse(failure.token) from None
+        if unit.result is not None:
+            return_type = unit.result.signature.return_type
+        elif return_type is None:
+            return_type = self._return_type_so_far(unit)
+        return signature(return_type, *args).replace(pysig=self._parameters)
+
+    def declared_signature(self, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:
+        """The argument and return types that an explicit signature, if any, makes of `args`."""
+        dispatcher = self.closure.dispatcher
+        if dispatcher is None or dispatcher._can_compile or self.closure.bound:
+            return args, None
+        return choose_signature(self.program.target, dispatcher, args)
+
+    def compile(self, args: tuple[Any, ...], return_type: Any, is_root: bool = False) -> Unit:
+        program, closure = self.program, self.closure
+        target, hidden = program.target, program.hidden
+        options = dict(getattr(closure.dispatcher, "targetoptions", {}))
+        options["locals"] = getattr(closure.dispatcher, "locals", {})
+        unit = None
+        try:
+            if closure.code.code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE):
+                raise Problem(f"{self.name!r} is a generator, which cannot be checked", None)
+            rewrite = Rewrite(target, closure, list(hidden), program.frozen, program.twin)
+            pipeline = target.pipeline((*args, *hidden.values()), return_type, options, is_root)
+            unit = self.units[args] = Unit(self, args, rewrite.source, pipeline)
+            pipeline.state.metadata["safeview"] = unit
+            unit.result = target.run(pipeline, rewrite.func_ir)
+        except Exception as error:
+            self.units.pop(args, None)
+            cause = (unit and _misuse(unit)) or error
+            raise explain(cause, closure, program.failures) from error
+        program.compiled.append(unit.result)
+        return unit
+
+    def _fold(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
+        return fold_arguments(
+            self._parameters,
+            args,
+            keywords,
+            lambda at, parameter, found: found,
+            lambda at, parameter, default: types.Omitted(default),
+            lambda at, parameter, found: types.StarArgTuple(found),
+        )
+
+    def _return_type_so_far(self, unit: Unit) -> Any:
+        """For a recursive call: what the paths without one return."""
+        target, state = self.program.target, unit.pipeline.state
+        found = None
+        if not self._finding_return_type:
+            self._finding_return_type = True
+            try:
+                frame = target.typing_context.callstack.match(state.func_id.func, state.args)
+                found = frame.typeinfer.return_types_from_partial()
+            finally:
+                self._finding_return_type = False
+        if found is None:
+            raise target.typing_error(f"cannot infer what the recursive {self.name}() returns")
+        return found
+
+
+def choose_signature(
+    target: Target, dispatcher: Any, args: tuple[Any, ...]
+) -> tuple[tuple[Any, ...], Any]:
+    declared = dispatcher.nopython_signatures
+    # A const viewer fits a signature that says nothing of const, and stays const.
+    const = [isinstance(arg, types.Array) and not arg.mutable for arg in args]
+    plain = [arg.copy(readonly=False) if c else arg for arg, c in zip(args, const, strict=True)]
+    chosen = target.typing_context.resolve_overload(dispatcher.__name__, declared, plain, {})
+    if chosen is None:
+        names = code_of(dispatcher.py_func.__code__).parameters
+        given = ", ".join(f"{name}: {arg}" for name, arg in zip(names, args, strict=False))
+        wanted = " or ".join(str(sig.args) for sig in declared)
+        raise target.typing_error(f"{dispatcher.__name__}() takes {wanted}, but is given ({given})")
+    pairs = zip(chosen.args, const, strict=True)
+    kept = tuple(a.copy(readonly=True) if c and isinstance(a, types.Array) else a for a, c in pairs)
+    return kept, chosen.return_type
+
+
+def callee_name(function_type: Any) -> str | None:
+    """A library function's name, such as `atomic.add`; None for a checked helper."""
+    if isinstance(function_type, CalleeType):
+        callee = function_type.callee
+        return callee.name if isinstance(callee, Primitive) else None
+    if isinstance(function_type, types.NamedTupleClass):
+        return None
+    key = getattr(function_type, "typing_key", function_type)
+    name = getattr(key, "__qualname__", None) or getattr(key, "__name__", str(key))
+    return name if name.startswith("atomic.") else name.rpartition(".")[2]
+
+
+def _misuse(unit: Unit) -> Problem | None:
+    """Looks for a mistake that we can name better than Numba's typing error does."""
+    state, target = unit.pipeline.state, unit.twin.program.target
+    if state.typemap is not None:
+        return None
+    try:
+        with target.typing(state):
+            typemap, *_ = target.typed_passes.type_inference_stage(
+                state.typingctx, state.targetctx, state.func_ir, state.args, None, {}, False
+            )
+    except Exception:  # Then Numba's first error is the best that we have.
+        return None
+    finder = unit.finder(state.func_ir, typemap)
+    try:
+        for block in state.func_ir.blocks.values():
+            for statement in block.body:
+                finder.refuse_misuse(statement)
+    except Problem as problem:
+        return problem
+    return None
+
+
+@functools.cache
+def runtime_function(target: Target, function: Callable[..., Any], *args: Any) -> Any:
+    """Numba's compile result for a function of `safeview.runtime`."""
+    program = Program(target, SiteTable(function.__name__), checked=False)
+    return program.twin(_runtime_closure(function)).compile(args, None).result
+
+
+@functools.cache
+def _runtime_closure(function: Any) -> Closure:
+    closure = Closure(code_of(function.__code__), function.__name__, function.__module__)
+    for use in closure.code.uses:
+        if use.is_global and use.name in function.__globals__:
+            value = functools.reduce(getattr, use.attributes, function.__globals__[use.name])
+            capture = _runtime_closure(value) if inspect.isfunction(value) else Constant(value)
+            closure.global_captures[(use.name, *use.attributes)] = capture
+    return closure

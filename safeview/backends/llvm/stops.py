@@ -1,0 +1,66 @@
+"""The cold code of a checked function: it fills in a report, records it and ends the thread."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numba.core import cgutils
+
+from ...runtime import layout, recorder
+from ...runtime.sites import Site
+from .program import REPORT, Program, runtime_function
+from .words import WORD
+
+
+class Stops:
+    def __init__(self, lowering: Any, program: Program) -> None:
+        self._lowering = lowering
+        self._program = program
+        self._shared_block = None
+        # Blocks that return an error on purpose.
+        self.exits: set[Any] = set()
+
+    def launch_word(self, word: int) -> Any:
+        return self._lowering.builder.extract_value(self._lowering.fnargs[-2], word)
+
+    def site(self, kind: str, **details: Any) -> Site:
+        loc, source = self._lowering.loc, self._lowering.unit.source
+        place = (loc.filename, loc.line, source.function(loc), source.inlined_calls(loc))
+        return Site(kind, *place, **details)
+
+    def stop(
+        self, site: Site, tag: Any = None, modes: int = 0, axes: Sequence[tuple[Any, Any]] = ()
+    ) -> None:
+        """Ends the current block. `axes` holds an index and an extent for each axis."""
+        program = self._program
+        program.highest_rank = max(program.highest_rank, len(axes))
+        number = program.table.add_site(site)
+        self._store(layout.SITE, WORD(number | len(axes) << layout.SITE_BITS))
+        self._store(layout.TAG, WORD(0) if tag is None else tag)
+        self._store(layout.MODES, WORD(modes))
+        for axis, (index, extent) in enumerate(axes):
+            self._store(layout.AXES + 2 * axis, index)
+            self._store(layout.AXES + 2 * axis + 1, extent)
+        self._lowering.builder.branch(self._record_and_stop())
+
+    def stop_if(self, condition: Any, site: Site, *details: Any) -> None:
+        builder = self._lowering.builder
+        with cgutils.if_unlikely(builder, condition):
+            self.stop(site, *details)
+
+    def _record_and_stop(self) -> Any:
+        if self._shared_block is None:
+            builder, program = self._lowering.builder, self._program
+            self._shared_block = builder.append_basic_block("safeview.stop")
+            self.exits.add(self._shared_block)
+            with builder.goto_block(self._shared_block):
+                launch, report = self._lowering.fnargs[-2:]
+                for word, value in enumerate(cgutils.unpack_tuple(builder, launch)):
+                    self._store(word, value)
+                record = runtime_function(program.target, recorder.record, REPORT)
+                program.target.call_cold(self._lowering, record, [report])
+                program.target.stop_thread(builder)
+        return self._shared_block
+
+    def _store(self, word: int, value: Any) -> None:
+        builder = self._lowering.builder
+        builder.store(value, builder.gep(self._lowering.fnargs[-1], [WORD(word)]))

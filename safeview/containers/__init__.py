@@ -1,0 +1,1 @@
+"""Arrays that own or wrap device memory."""

@@ -1,0 +1,63 @@
+"""Raw device memory as an array, and back."""
+
+import operator
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from ..backends.selection import uses_gpu
+from ..memory import Memory, as_numpy
+from ..viewers import Argument, Dense1D, as_argument
+
+
+class NullPointer(Dense1D):
+    """What `device_ptr(0, ...)` gives. A real array would crash whatever printed it."""
+
+    __slots__ = ()
+
+    def viewer(self) -> Self:
+        return self
+
+    def cviewer(self) -> Self:
+        return self.as_const()
+
+    def to_host(self) -> NoReturn:
+        raise ValueError("cannot copy from a null pointer")
+
+
+def device_ptr(address: int, n: int, dtype: Any) -> Any:
+    """A `DeviceVector` over `n` elements of device memory, which the caller must keep alive.
+
+    Address 0 gives a viewer instead, on which every access is a `null-pointer` fault.
+    """
+    try:
+        address, n = operator.index(address), operator.index(n)
+    except TypeError:
+        raise TypeError(
+            f"device_ptr takes an integer address and length, not {address!r} and {n!r}"
+        ) from None
+    dtype = np.dtype(dtype)
+    if n < 0 or not 0 <= address < 1 << 63:
+        raise ValueError(f"device_ptr takes no negative address or length, as in ({address}, {n})")
+    if address % dtype.alignment:
+        raise ValueError(
+            f"the address {address:#x} is not aligned to {dtype.alignment} bytes, as {dtype} needs"
+        )
+    memory = Memory(None, address, (n,), (dtype.itemsize,), dtype, readonly=False, on_device=True)
+    if address == 0:
+        return NullPointer(Argument(memory, null=True))
+
+    from .vector import DeviceVector
+
+    if not uses_gpu():
+        return as_numpy(memory).view(DeviceVector)
+
+    import cupy
+
+    pointer = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(address, n * dtype.itemsize, None), 0)
+    return cupy.ndarray((n,), dtype, pointer).view(type=DeviceVector)
+
+
+def raw_pointer_cast(array: Any) -> int:
+    """The address of the first element of an array or a viewer."""
+    return as_argument(array).memory.address

@@ -1,0 +1,1 @@
+"""Finds what a function captures and accesses, and rewrites its Numba IR."""

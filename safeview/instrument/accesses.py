@@ -1,0 +1,207 @@
+"""Finds the statements of typed IR that touch an array."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from numba.core import types
+
+from .problems import Problem
+from .source import SourceMap
+
+_LOADS = ("ldca", "ldcg", "ldcs", "ldlu", "ldcv")
+_STORES = ("stcg", "stcs", "stwb", "stwt")
+# Library functions and methods that stay inside the arrays they are given, or raise.
+_TOUCH_NO_ELEMENT = {
+    *("array_like", "const.array_like", "isinstance", "len", "ravel", "reshape"),
+    *("transpose", "view"),
+}
+_STAY_INSIDE = {
+    *("all", "any", "argmax", "argmin", "enumerate", "fill", "iter", "item", "max", "mean"),
+    *("min", "ndenumerate", "nditer", "next", "prod", "std", "sum", "var", "zip"),
+}
+
+
+class Access(NamedTuple):
+    access: str
+    array: Any
+    # None if the statement walks the whole array, or for the element at index 0.
+    index: Any
+    whole: bool = False
+    # Whether this is subscript syntax, and not a call such as an atomic.
+    subscript: bool = False
+
+
+class AccessFinder:
+    """`callee_name` names a function type: `atomic.add`, `len`, or None for a checked helper."""
+
+    def __init__(
+        self,
+        ir: Any,
+        func_ir: Any,
+        typemap: dict[str, Any],
+        source: SourceMap,
+        callee_name: Callable[[Any], str | None],
+    ) -> None:
+        self._ir = ir
+        self._func_ir = func_ir
+        self._typemap = typemap
+        self._source = source
+        self._callee_name = callee_name
+        statements = [s for block in func_ir.blocks.values() for s in block.body]
+        self._written = self._only_written_through(statements)
+
+    def type_of(self, variable: Any) -> Any:
+        found = self._typemap.get(variable.name)
+        return found.type if isinstance(found, types.Optional) else found
+
+    def spelling(self, array: Any) -> str:
+        return self._source.spelling(self._func_ir, array, self._is_array)
+
+    def holds_memory(self, variable: Any) -> bool:
+        return _holds_memory(self.type_of(variable))
+
+    def index_items(self, access: Access) -> list[Any]:
+        index = self.type_of(access.index)
+        return list(index) if isinstance(index, types.BaseTuple) else [index]
+
+    def accesses(self, statement: Any) -> list[Access]:
+        found = self._subscripts(statement) or self._walks(statement)
+        return [access for access in found if self._is_array(access.array)]
+
+    def unchecked(self, statement: Any) -> str | None:
+        """What the statement does that no guard can cover, if anything."""
+        for access in self._subscripts(statement):
+            if isinstance(self.type_of(access.array), types.CPointer):
+                return f"the raw pointer {self.spelling(access.array)!r}"
+            items = self.index_items(access) if access.index is not None else []
+            if self._is_array(access.array) and any(map(_is_fancy, items)):
+                return f"{self.spelling(access.array)!r} indexed by an array"
+            return None
+        name, operands = self._call(statement)
+        if name is None or name in _TOUCH_NO_ELEMENT or name in _STAY_INSIDE:
+            return None
+        for operand in operands:
+            if self.holds_memory(operand):
+                return f"what {name}() does with {self.spelling(operand)!r}"
+        return None
+
+    def refuse_misuse(self, statement: Any) -> None:
+        """Raises for a write to a const array, a float index, or an index of the wrong rank."""
+        for access in self._subscripts(statement):
+            if access.access != "read":
+                self._refuse_const(access.array, statement)
+            if self._is_array(access.array) and access.index is not None:
+                self._refuse_bad_index(access, statement)
+        if isinstance(statement, self._ir.SetAttr):
+            self._refuse_const(statement.target, statement)
+        name, operands = self._call(statement)
+        if name in ("fill", "sort") and operands:
+            self._refuse_const(operands[0], statement)
+
+    def _refuse_const(self, target: Any, statement: Any) -> None:
+        # Numba forgets that an array is read-only when it hands out one of its records.
+        for variable, definition in self._source.lineage(self._func_ir, target):
+            found = self.type_of(variable)
+            if isinstance(found, types.Array) and not found.mutable:
+                name = self.spelling(target)
+                raise Problem(f"it writes to {name!r}, which is const (read-only)", statement.loc)
+            if isinstance(found, types.Array) and getattr(definition, "op", None) == "call":
+                return
+
+    def _refuse_bad_index(self, access: Access, statement: Any) -> None:
+        items, name = self.index_items(access), self.spelling(access.array)
+        for item in items:
+            if isinstance(item, types.Float | types.Complex):
+                raise Problem(
+                    f"{name!r} is indexed with a float ({item}); an index must be an integer, "
+                    "so divide with // or convert with int()",
+                    statement.loc,
+                )
+        if any(isinstance(item, types.StringLiteral | types.Array) or not item for item in items):
+            return
+        rank = getattr(self.type_of(access.array), "ndim", 1)
+        given = sum(not isinstance(item, types.NoneType | types.EllipsisType) for item in items)
+        if given > rank or (given < rank and not access.subscript and access.access == "atomic"):
+            indices = "1 index" if given == 1 else f"{given} indices"
+            raise Problem(f"{name!r} has rank {rank}, but is given {indices}", statement.loc)
+
+    def _subscripts(self, statement: Any) -> list[Access]:
+        ir = self._ir
+        if isinstance(statement, ir.SetItem | ir.StaticSetItem):
+            index = statement.index if isinstance(statement, ir.SetItem) else statement.index_var
+            return [Access("write", statement.target, index, subscript=True)]
+        expression = self._expression(statement)
+        if getattr(expression, "op", None) in ("getitem", "static_getitem"):
+            index = expression.index if expression.op == "getitem" else expression.index_var
+            access = "write" if statement.target.name in self._written else "read"
+            return (
+                [] if index is None else [Access(access, expression.value, index, subscript=True)]
+            )
+        name, operands = self._call(statement)
+        if name is None or len(operands) < 2 or expression.vararg or expression.kws:
+            return []
+        if name == "atomic.compare_and_swap":
+            return [Access("atomic", operands[0], None)]
+        if name.startswith("atomic."):
+            return [Access("atomic", operands[0], operands[1])]
+        if name in (*_LOADS, operator.getitem.__name__):
+            return [Access("read", operands[0], operands[1])]
+        if name in (*_STORES, operator.setitem.__name__):
+            return [Access("write", operands[0], operands[1])]
+        return []
+
+    def _walks(self, statement: Any) -> list[Access]:
+        expression = self._expression(statement)
+        if getattr(expression, "op", None) in ("getiter", "exhaust_iter"):
+            return [Access("read", expression.value, None, whole=True)]
+        name, operands = self._call(statement)
+        if name is None or name in _TOUCH_NO_ELEMENT:
+            return []
+        access = "write" if name == "fill" else "read"
+        return [Access(access, operand, None, whole=True) for operand in operands]
+
+    def _call(self, statement: Any) -> tuple[str | None, list[Any]]:
+        """The name of the library function that is called, and its operands, `self` first."""
+        call = self._expression(statement)
+        if getattr(call, "op", None) != "call" or (callee := self.type_of(call.func)) is None:
+            return None, []
+        operands = [*call.args, *dict(call.kws).values(), *filter(None, [call.vararg])]
+        if isinstance(callee, types.BoundFunction):
+            for _, definition in self._source.lineage(self._func_ir, call.func):
+                if getattr(definition, "op", None) == "getattr":
+                    return definition.attr, [definition.value, *operands]
+        return self._callee_name(callee), operands
+
+    def _only_written_through(self, statements: list[Any]) -> set[str]:
+        """The temporaries such as `a[i]` in `a[i][j] = x`, whose faults count as writes."""
+        ir = self._ir
+        written = set()
+        read = set()
+        for statement in reversed(statements):
+            expression = self._expression(statement)
+            if isinstance(statement, ir.SetItem | ir.StaticSetItem | ir.SetAttr):
+                written.add(statement.target.name)
+            elif getattr(expression, "op", None) in ("getitem", "static_getitem", "getattr"):
+                passes_on = statement.target.name in written - read
+                (written if passes_on else read).add(expression.value.name)
+            elif isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Var):
+                read.add(statement.value.name)
+        return {name for name in written - read if not self._source.is_named(name)}
+
+    def _expression(self, statement: Any) -> Any:
+        is_expression = isinstance(getattr(statement, "value", None), self._ir.Expr)
+        return statement.value if is_expression else None
+
+    def _is_array(self, variable: Any) -> bool:
+        return isinstance(self.type_of(variable), types.Buffer | types.NumpyFlatType)
+
+
+def _is_fancy(item: Any) -> bool:
+    return isinstance(item, types.Sequence) or (isinstance(item, types.Array) and item.ndim > 0)
+
+
+def _holds_memory(found: Any) -> bool:
+    if isinstance(found, types.BaseTuple):
+        return any(map(_holds_memory, found))
+    return isinstance(found, types.Array | types.CPointer)

@@ -1,0 +1,87 @@
+"""What can be learnt from a code object, with no source."""
+
+import dis
+import functools
+import linecache
+from collections.abc import Iterator
+from types import CodeType
+from typing import NamedTuple
+
+
+class Use(NamedTuple):
+    """A name that the function loads, and the attributes that it then takes."""
+
+    name: str
+    attributes: tuple[str, ...]
+    is_global: bool
+    is_constant_array: bool  # The argument of cuda.const.array_like.
+
+
+class Code:
+    """One object for all equal code objects from one file."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.code = _without_pytest_asserts(code)
+        self.uses = tuple(dict.fromkeys(_uses(self.code, None)))
+        self.parameters = code.co_varnames[: code.co_argcount]
+
+
+def code_of(code: CodeType) -> Code:
+    # Code objects compare equal across files.
+    return _code_of(code, code.co_filename, code.co_qualname)
+
+
+@functools.cache
+def _code_of(code: CodeType, *location: str) -> Code:
+    return Code(code)
+
+
+def with_nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from with_nested(constant)
+
+
+def _without_pytest_asserts(code: CodeType) -> CodeType:
+    """pytest rewrites `assert` into code that Numba cannot compile, so go back to the file."""
+    if not any("@pytest_ar" in nested.co_names for nested in with_nested(code)):
+        return code
+    source = "".join(linecache.getlines(code.co_filename))
+    for fresh in with_nested(compile(source, code.co_filename, "exec", dont_inherit=True)):
+        if (fresh.co_qualname, fresh.co_firstlineno) == (code.co_qualname, code.co_firstlineno):
+            return fresh
+    raise RuntimeError(f"{code.co_filename} has changed since pytest imported {code.co_name!r}")
+
+
+def _uses(code: CodeType, inherited: frozenset[str] | None) -> Iterator[Use]:
+    """`inherited` holds the outermost function's names that nested code can see."""
+    if inherited is None:
+        parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        visible = frozenset(parameters + code.co_freevars)
+    else:
+        visible = inherited & frozenset(code.co_freevars)
+    ignored = ("EXTENDED_ARG", "PUSH_NULL", "NOP")
+    instructions = [i for i in dis.get_instructions(code) if i.opname not in ignored]
+    for at, instruction in enumerate(instructions):
+        is_global = instruction.opname == "LOAD_GLOBAL"
+        if not (
+            is_global or instruction.opname == "LOAD_DEREF" or "LOAD_FAST" in instruction.opname
+        ):
+            continue
+        # From Python 3.13, one instruction can load two locals.
+        value = instruction.argval
+        *others, name = value if isinstance(value, tuple) else (value,)
+        if instruction.opname.startswith("LOAD"):
+            yield from (Use(other, (), False, False) for other in others if other in visible)
+        attributes = []
+        for following in instructions[at + 1 :]:
+            if following.opname not in ("LOAD_ATTR", "LOAD_METHOD") or following.is_jump_target:
+                break
+            attributes.append(following.argval)
+        if is_global or name in visible:
+            constant = at > 0 and instructions[at - 1].argval == "array_like"
+            yield Use(name, tuple(attributes), is_global, constant)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _uses(constant, visible)

@@ -1,0 +1,57 @@
+"""A function and all that it reaches, with the values that change between launches taken out.
+
+None of these classes holds an array that a launch passes, so compiled code keeps none alive.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from .bytecode import Code
+
+Path = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Slot:
+    """An array or number that the launch passes."""
+
+    position: int
+
+
+@dataclass(frozen=True)
+class Constant:
+    """Anything that is compiled in, or that the compiler will refuse."""
+
+    value: Any
+
+
+@dataclass(frozen=True)
+class Group:
+    """A tuple or named tuple."""
+
+    tuple_class: type
+    items: tuple["Capture", ...]
+
+
+@dataclass(eq=False)
+class Closure:
+    """A function that is compiled with checks. A path is a name and then attributes."""
+
+    code: Code
+    name: str
+    module: str | None
+    # The Numba dispatcher that gives it options and signatures, if it is jitted.
+    dispatcher: Any = None
+    # Parameters that no caller passes, such as `self`. They are captured like free variables.
+    bound: tuple[str, ...] = ()
+    defaults: dict[str, Any] = field(default_factory=dict)
+    local_captures: dict[Path, "Capture"] = field(default_factory=dict)
+    global_captures: dict[Path, "Capture"] = field(default_factory=dict)
+    # Equal for closures that compile to the same code; None while it is being gathered.
+    key: Hashable = None
+    # Whether it, or a function that it reaches, has a slot.
+    has_slots: bool = False
+
+
+Capture = Slot | Constant | Group | Closure

@@ -1,0 +1,74 @@
+"""Finds the loops in which a thread may be waiting for another."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+# Calls whose result comes from other threads.
+_OBSERVES = ("atomic.", "ldcv", "ldcg", "syncthreads_", "shfl_", "match_", "vote_")
+_VOTES = ("all_sync", "any_sync", "eq_sync", "ballot_sync")
+# Calls after which a plain read can see what other threads wrote.
+_ORDERS = ("threadfence", "syncthreads", "syncwarp", "nanosleep", "grid.sync")
+
+
+class Effects(NamedTuple):
+    observes: bool = False
+    orders: bool = False
+    reads: bool = False
+
+    @classmethod
+    def of_library_call(cls, name: str) -> "Effects":
+        return cls(name.startswith(_OBSERVES) or name in _VOTES, name.startswith(_ORDERS))
+
+    @classmethod
+    def of_all(cls, parts: Iterable["Effects"]) -> "Effects":
+        return cls(*map(any, zip(cls(), *parts, strict=True)))
+
+
+class WaitLoop(NamedTuple):
+    header: int
+    exits: frozenset[int]
+
+
+def find_wait_loops(
+    ir: Any, func_ir: Any, cfg: Any, effects: Callable[[Any], Effects]
+) -> list[WaitLoop]:
+    """The loops that are not bound to end, and branch on something that other threads change.
+
+    `effects` describes a statement. A loop that only adds to a histogram is not among
+    them, so it is neither slowed nor abandoned.
+    """
+    found = []
+    for loop in cfg.loops().values():
+        blocks = [func_ir.blocks[label] for label in loop.body]
+        leaving = {
+            label
+            for label in loop.body
+            if any(successor not in loop.body for successor, _ in cfg.successors(label))
+        }
+        counted = any(func_ir.blocks[loop.header].find_exprs("iternext"))
+        if counted and leaving <= {loop.header}:
+            continue
+        shared = _shared_variables(ir, blocks, effects)
+        branches = [block.terminator for block in blocks if isinstance(block.terminator, ir.Branch)]
+        if any(branch.cond.name in shared for branch in branches):
+            found.append(WaitLoop(loop.header, frozenset(loop.exits)))
+    return found
+
+
+def _shared_variables(ir: Any, blocks: list[Any], effects: Callable[[Any], Effects]) -> set[str]:
+    statements = [statement for block in blocks for statement in block.body]
+    described = [(statement, effects(statement)) for statement in statements]
+    ordered = any(effect.orders for _, effect in described)
+    shared = {
+        statement.target.name
+        for statement, effect in described
+        if isinstance(statement, ir.Assign) and (effect.observes or (ordered and effect.reads))
+    }
+    while True:
+        before = len(shared)
+        for statement in statements:
+            writes = isinstance(statement, ir.Assign | ir.SetItem | ir.StaticSetItem | ir.SetAttr)
+            if writes and any(variable.name in shared for variable in statement.list_vars()):
+                shared.add(statement.target.name)
+        if len(shared) == before:
+            return shared

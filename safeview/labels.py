@@ -1,0 +1,65 @@
+"""Names for launches."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, Self, TypeVar, cast
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_open_labels: ContextVar[tuple[str, ...]] = ContextVar("safeview_labels", default=())
+
+
+def current_label() -> str | None:
+    labels = _open_labels.get()
+    return "/".join(labels) if labels else None
+
+
+class KernelLabel:
+    """Labels the launches made inside a `with` block or a decorated function.
+
+    Without a text, the label is the name of the enclosing or decorated function. Labels nest
+    as `outer/inner`, and are local to a thread or asyncio task.
+    """
+
+    def __init__(self, text: str | None = None) -> None:
+        if not isinstance(text, str | None):
+            hint = "; as a decorator, write @KernelLabel()" if callable(text) else ""
+            raise TypeError(f"a label must be a str, not {type(text).__name__}{hint}")
+        self._text = text
+        self._enclosing_function = sys._getframe(1).f_code.co_name
+
+    def __enter__(self) -> Self:
+        text = self._enclosing_function if self._text is None else self._text
+        _open_labels.set((*_open_labels.get(), text))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _open_labels.set(_open_labels.get()[:-1])
+
+    def __call__(self, function: Function) -> Function:
+        # These two run their launches after the call has returned and the label has closed.
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(
+                f"KernelLabel cannot decorate the generator {function.__name__!r}; "
+                "put `with KernelLabel(...)` around its launches"
+            )
+        if hasattr(function, "py_func"):
+            raise TypeError(
+                f"KernelLabel decorates the host function that launches {function.__name__!r}, "
+                "not the kernel itself"
+            )
+        label = KernelLabel(function.__name__ if self._text is None else self._text)
+
+        def labelled(*args: Any, **kwargs: Any) -> Any:
+            with label:
+                return function(*args, **kwargs)
+
+        async def labelled_coroutine(*args: Any, **kwargs: Any) -> Any:
+            with label:
+                return await function(*args, **kwargs)
+
+        wrapper = labelled_coroutine if inspect.iscoroutinefunction(function) else labelled
+        return cast(Function, functools.wraps(function)(wrapper))

@@ -1,0 +1,220 @@
+"""Reads the present values of what a function captures."""
+
+import enum
+import functools
+from collections.abc import Hashable
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..backends.plain_numba import is_dispatcher, is_overloaded
+from ..instrument.bytecode import Use, code_of
+from ..instrument.closures import Capture, Closure, Constant, Group, Path, Slot
+from ..memory import describe, is_array
+from ..viewers import Viewer
+
+NUMBERS = (bool, int, float, complex, np.bool_, np.number, np.datetime64, np.timedelta64)
+_LIBRARIES = frozenset({"builtins", "cmath", "math", "numba", "numpy", "operator"})
+_MISSING = object()
+
+# Numba freezes what a jitted function captures when it first compiles it, and so do we. The
+# values are kept under this attribute of its dispatcher.
+_FIRST_VALUES = "_safeview_first_values"
+_short_keys: dict[Hashable, object] = {}
+
+
+class Captures:
+    """Walks a function and those it calls. `values[slot.position]` is the value of a slot."""
+
+    def __init__(self) -> None:
+        self.values: list[Any] = []
+        self.spellings: list[str] = []
+        self._seen: dict[Any, Closure] = {}
+
+    def closure(
+        self, function: Any, bound: dict[str, Any] | None = None, frozen: bool = False
+    ) -> Closure:
+        """With `frozen`, numbers and host arrays are constants, as they are to Numba."""
+        dispatcher = None
+        if is_dispatcher(function):
+            dispatcher, function, frozen = function, function.py_func, True
+            if not bound and (known := getattr(dispatcher, "_safeview_closure", None)):
+                return known
+        identity = (dispatcher or function, *map(id, bound.values())) if bound else function
+        if seen := self._seen.get(identity):
+            return seen
+        code = code_of(function.__code__)
+        bound = bound or {}
+        closure = Closure(code, function.__name__, function.__module__, dispatcher, tuple(bound))
+        self._seen[identity] = closure
+        key: list[Hashable] = [code, closure.name, closure.bound, _options(dispatcher)]
+        if function.__defaults__ or function.__kwdefaults__:
+            closure.defaults = {k: v for k, v in defaults(function).items() if k not in bound}
+            key += map(_constant_key, closure.defaults.values())
+        remembered = None if dispatcher is None else vars(dispatcher).setdefault(_FIRST_VALUES, {})
+        for use in code.uses:
+            path, value = _look_up(function, bound, use, frozen)
+            if remembered is not None and use.name not in bound and not holds_viewer(value):
+                path, value = remembered.setdefault(use, (path, value))
+            captures = closure.global_captures if use.is_global else closure.local_captures
+            if value is _MISSING or path in captures:
+                continue
+            if use.is_constant_array and isinstance(value, np.ndarray):
+                value = np.array(value)
+                captures[path], part = Constant(value), (value.dtype, value.shape, value.tobytes())
+            else:
+                captures[path], part = self._capture(value, path, closure, frozen)
+            key.append((path, part))
+        closure.key = tuple(key)
+        if dispatcher is not None and not bound and not closure.has_slots:
+            closure.key = _short_keys.setdefault(closure.key, object())
+            dispatcher._safeview_closure = closure
+        return closure
+
+    def _capture(
+        self, value: Any, path: Path, parent: Closure, frozen: bool
+    ) -> tuple[Capture, Hashable]:
+        if _is_passed(value, frozen):
+            parent.has_slots = True
+            self.values.append(value)
+            self.spellings.append(".".join(path))
+            return Slot(len(self.values) - 1), Slot
+        if isinstance(value, tuple) and value:
+            items, keys = zip(*(self._capture(v, path, parent, frozen) for v in value), strict=True)
+            if not all(isinstance(item, Constant) for item in items):
+                return Group(type(value), items), (type(value), keys)
+        elif (unwrapped := unwrap(value)) is not None:
+            callee = self.closure(*unwrapped, frozen=frozen)
+            if callee.key is None:
+                # Recursion. A function further up may yet turn out to have slots.
+                parent.has_slots |= callee is not parent
+                return callee, callee.code
+            parent.has_slots |= callee.has_slots
+            # Two calls of one function share slots, which two like functions do not.
+            return callee, (callee.key, len(self.values))
+        return Constant(value), _constant_key(value)
+
+
+def unwrap(value: Any) -> tuple[Any, dict[str, Any]] | None:
+    """The user's function behind a callable and the parameters already bound, if there is one."""
+    if is_dispatcher(value):
+        return value, {}
+    if isinstance(value, FunctionType):
+        return None if _is_library(value) or is_overloaded(value) else (value, {})
+    if isinstance(value, MethodType):
+        inner, args, keywords = value.__func__, (value.__self__,), {}
+    elif isinstance(value, functools.partial):
+        inner, args, keywords = value.func, value.args, value.keywords
+    elif callable(value) and not isinstance(value, type) and not _is_library(value):
+        inner, args, keywords = type(value).__call__, (value,), {}
+        if not isinstance(inner, FunctionType):
+            return None
+    else:
+        return None
+    if (unwrapped := unwrap(inner)) is None:
+        return None
+    function, bound = unwrapped
+    free = [name for name in parameters(function) if name not in bound]
+    if len(args) > len(free):
+        return None
+    return function, bound | dict(zip(free, args, strict=False)) | keywords
+
+
+def parameters(function: Any) -> tuple[str, ...]:
+    return code_of(getattr(function, "py_func", function).__code__).parameters
+
+
+def defaults(function: Any) -> dict[str, Any]:
+    function = getattr(function, "py_func", function)
+    values = function.__defaults__ or ()
+    names = parameters(function)[-len(values) :]
+    return dict(zip(names, values, strict=False)) | (function.__kwdefaults__ or {})
+
+
+def holds_viewer(value: Any) -> bool:
+    return isinstance(value, Viewer) or (isinstance(value, tuple) and any(map(holds_viewer, value)))
+
+
+def _is_passed(value: Any, frozen: bool) -> bool:
+    if isinstance(value, Viewer):
+        return True
+    if isinstance(value, NUMBERS):
+        return not frozen and not isinstance(value, enum.Enum)
+    return is_array(value) and (not frozen or describe(value).on_device)
+
+
+def _look_up(function: Any, bound: dict[str, Any], use: Use, frozen: bool) -> tuple[Path, Any]:
+    """Follows a name through modules and objects, up to the value that the kernel works on."""
+    path: Path = (use.name,)
+    value = _root(function, bound, use)
+    in_library = None
+    for attribute in use.attributes:
+        if isinstance(value, ModuleType):
+            if in_library is None and _is_library(value):
+                in_library = path, value
+        elif in_library or not _is_namespace(value, frozen and use.name not in bound):
+            break
+        try:
+            path, value = (*path, attribute), getattr(value, attribute)
+        except AttributeError as error:
+            return in_library or ((*path, attribute), error)
+    # Numba gives a meaning of its own to names such as `cuda.threadIdx`, so it keeps the module.
+    return in_library if in_library and not is_dispatcher(value) else (path, value)
+
+
+def _root(function: Any, bound: dict[str, Any], use: Use) -> Any:
+    if use.is_global:
+        return function.__globals__.get(use.name, _MISSING)
+    if use.name in function.__code__.co_freevars:
+        try:
+            return function.__closure__[function.__code__.co_freevars.index(use.name)].cell_contents
+        except ValueError:
+            return NameError(f"{use.name!r} has no value yet")
+    return bound.get(use.name, _MISSING)
+
+
+def _is_namespace(value: Any, frozen: bool) -> bool:
+    if frozen or value is _MISSING or isinstance(value, Viewer) or is_array(value):
+        return False
+    return isinstance(value, np.void) or not (_is_library(value) or isinstance(value, enum.Enum))
+
+
+def _is_library(value: Any) -> bool:
+    if isinstance(value, ModuleType):
+        module = value.__name__
+    else:
+        module = (
+            value.__module__ if isinstance(value, type | FunctionType) else type(value).__module__
+        )
+    return (module or "").partition(".")[0] in _LIBRARIES
+
+
+class _Identity:
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.value is self.value
+
+
+def _constant_key(value: Any) -> Hashable:
+    if isinstance(value, tuple):
+        return type(value), tuple(map(_constant_key, value))
+    if isinstance(value, (*NUMBERS, slice)):
+        # Equality would confuse 0.0 with -0.0, and never match a NaN.
+        return type(value), repr(value)
+    if isinstance(value, str | bytes | np.dtype | type | ModuleType):
+        return type(value), value
+    return _Identity(value)
+
+
+def _options(dispatcher: Any) -> Hashable:
+    if dispatcher is None:
+        return None
+    declared = () if dispatcher._can_compile else tuple(dispatcher.nopython_signatures)
+    options = {**dispatcher.targetoptions, "locals": getattr(dispatcher, "locals", None)}
+    return tuple(map(str, declared)), repr(options), _constant_key(tuple(options.get("link") or ()))

@@ -1,0 +1,107 @@
+"""One description for the arrays of NumPy, CuPy, Numba and PyTorch."""
+
+import math
+import sys
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class HostedDeviceArray(np.ndarray):
+    """Host memory that stands in for device memory when there is no GPU."""
+
+
+class Memory(NamedTuple):
+    owner: Any
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype[Any]
+    readonly: bool
+    on_device: bool
+    device: int | None = None
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def layout(self) -> str:
+        """Numba's name for the order: C or F if contiguous, and A otherwise."""
+        if self.size == 0:
+            return "C"
+        for layout, order in (("C", -1), ("F", 1)):
+            packed = c_strides(self.shape[::-order], self.dtype.itemsize)[::-order]
+            axes = zip(self.shape, self.strides, packed, strict=True)
+            if all(extent == 1 or actual == wanted for extent, actual, wanted in axes):
+                return layout
+        return "A"
+
+
+def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def is_array(value: Any) -> bool:
+    return (
+        isinstance(value, np.ndarray)
+        or hasattr(type(value), "__cuda_array_interface__")
+        or "__cuda_array_interface__" in getattr(value, "__dict__", ())
+    ) and not isinstance(value, type)
+
+
+def is_instance_of(value: Any, module: str, name: str) -> bool:
+    """`isinstance` for a class of a library that we do not want to import."""
+    return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
+
+
+def describe(array: Any) -> Memory:
+    if is_instance_of(array, "cupy", "ndarray"):
+        address, device = array.data.ptr, array.data.device_id
+        return Memory(array, address, array.shape, array.strides, array.dtype, False, True, device)
+    if is_instance_of(array, "torch", "Tensor"):
+        tensor = array.detach()
+        if not tensor.is_cuda:
+            return describe(tensor.numpy())
+        return _from_interface(tensor)._replace(device=tensor.device.index)
+    # Numba's mapped and managed arrays are both; they belong to the device.
+    if hasattr(array, "__cuda_array_interface__"):
+        return _from_interface(array)
+    if isinstance(array, np.ndarray):
+        address, readonly = array.__array_interface__["data"]
+        on_device = isinstance(array, HostedDeviceArray)
+        return Memory(array, address, array.shape, array.strides, array.dtype, readonly, on_device)
+    raise TypeError(f"expected a CuPy, Numba, PyTorch or NumPy array, not {type(array).__name__}")
+
+
+def _from_interface(array: Any) -> Memory:
+    interface = array.__cuda_array_interface__
+    dtype = getattr(array, "dtype", None)
+    # A type string says nothing about the fields of a record.
+    if not isinstance(dtype, np.dtype):
+        dtype = np.dtype(interface["typestr"])
+    address, readonly = interface["data"]
+    shape = tuple(map(int, interface["shape"]))
+    strides = tuple(map(int, interface.get("strides") or c_strides(shape, dtype.itemsize)))
+    return Memory(array, int(address or 0), shape, strides, dtype, readonly, True)
+
+
+def is_gpu_memory(memory: Memory) -> bool:
+    """Not so for the host memory that stands in for it."""
+    return hasattr(memory.owner, "__cuda_array_interface__")
+
+
+def as_numpy(memory: Memory) -> np.ndarray:
+    """Host memory as an array that keeps its owner alive."""
+    if memory.size == 0:
+        return np.empty(memory.shape, memory.dtype)
+    interface = {
+        "version": 3,
+        "data": (memory.address, memory.readonly),
+        "shape": memory.shape,
+        "strides": memory.strides,
+        "typestr": f"|V{memory.dtype.itemsize}",
+    }
+    holder = SimpleNamespace(__array_interface__=interface, owner=memory.owner)
+    return np.asarray(holder).view(memory.dtype)

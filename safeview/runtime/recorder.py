@@ -1,0 +1,83 @@
+"""Writes a fault to the log. Each back end compiles this for its faulting threads to run."""
+
+from typing import Any
+
+from ..rules import bounds
+from . import layout, machine
+
+PROBES = 128
+GOLDEN_RATIO = 0x9E3779B97F4A7C15 - (1 << 64)
+LOWEST_PRIORITY = 1 << 62
+
+
+def record(report: Any) -> None:
+    rank = report[layout.SITE] >> layout.SITE_BITS
+    site = report[layout.SITE] & (1 << layout.SITE_BITS) - 1
+    verdict, axis = _worst_axis(report, rank)
+    key = report[layout.ORIGIN] << layout.SITE_BITS | site
+    key = key << layout.ARGUMENT_BITS | report[layout.TAG] & layout.ALLOWS_NEGATIVE - 1
+    log = report[layout.LOG]
+    entry = _find_entry(log, key << 2 | verdict)
+    if entry:
+        machine.add(entry, layout.THREADS, 1)
+        _offer_example(entry, report, rank, verdict, axis)
+    else:
+        machine.add(log, layout.DROPPED + report[layout.OWNER], 1)
+    signal = report[layout.SIGNAL]
+    if signal and not machine.load(signal, layout.LAST_PROGRESS):
+        machine.compare_and_swap(signal, layout.LAST_PROGRESS, 0, machine.nanoseconds())
+        machine.fence()
+
+
+def _worst_axis(report: Any, rank: int) -> tuple[int, int]:
+    if report[layout.TAG] & layout.NULL:
+        return bounds.NULL_POINTER, 0
+    allows_negative = report[layout.TAG] & layout.ALLOWS_NEGATIVE != 0
+    worst, worst_axis = bounds.IN_BOUNDS, 0
+    for axis in range(rank):
+        index, extent = report[layout.AXES + 2 * axis], report[layout.AXES + 2 * axis + 1]
+        verdict = bounds.judge(index, extent, report[layout.MODES] >> 2 * axis & 3, allows_negative)
+        if verdict > worst:
+            worst, worst_axis = verdict, axis
+    return worst, worst_axis
+
+
+def _find_entry(log: int, key: int) -> int:
+    """The address of the entry for `key`, or 0 if there is no room for one."""
+    home = key * GOLDEN_RATIO >> 64 - layout.ENTRY_BITS
+    for probe in range(PROBES):
+        entry = log + 8 * (layout.TABLE + (home + probe & layout.ENTRIES - 1) * layout.ENTRY_WORDS)
+        found = machine.load(entry, layout.KEY)
+        if found == 0:
+            found = machine.compare_and_swap(entry, layout.KEY, 0, key)
+        if found == 0:
+            machine.store(entry, layout.ARRIVAL, machine.add(log, layout.ARRIVALS, 1))
+            machine.store(machine.load(log, layout.FLAG), 0, 1)
+        if found == 0 or found == key:
+            return entry
+    return 0
+
+
+def _offer_example(entry: int, report: Any, rank: int, verdict: int, axis: int) -> None:
+    """Keeps the report of the first thread of the first launch, however they were scheduled."""
+    position = machine.position(report[layout.POSITION])
+    order = min(position, (1 << layout.POSITION_BITS) - 1)
+    priority = LOWEST_PRIORITY - (report[layout.REPEAT] << layout.POSITION_BITS | order)
+    pending = (
+        machine.load(entry, layout.PRIORITY) < priority
+        and machine.maximum(entry, layout.PRIORITY, priority) < priority
+    )
+    # The lock is released inside the loop, so a warp in lockstep cannot wait for itself.
+    while pending and machine.load(entry, layout.PRIORITY) == priority:
+        if machine.compare_and_swap(entry, layout.LOCK, 0, 1) == 0:
+            machine.fence()
+            if machine.load(entry, layout.PRIORITY) == priority:
+                report[layout.POSITION] = position
+                for word in range(layout.AXES + 2 * rank):
+                    machine.store(entry, layout.REPORT + word, report[word])
+                machine.store(entry, layout.VERDICT, verdict)
+                machine.store(entry, layout.AXIS, axis)
+                machine.store_place(entry, layout.PLACE)
+            machine.fence()
+            machine.store(entry, layout.LOCK, 0)
+            pending = False

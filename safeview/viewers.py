@@ -1,0 +1,230 @@
+"""Named windows on arrays, which become checked arrays inside a kernel."""
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self
+
+import numpy as np
+
+from .memory import Memory, describe
+
+MAX_RANK = 32
+
+
+class ArrayKind(NamedTuple):
+    """All that compiled code depends on. Names, sizes and addresses are not part of it."""
+
+    dtype: np.dtype[Any]
+    ndim: int
+    layout: str
+    readonly: bool
+    allows_negative: bool
+    null: bool
+
+
+class Argument:
+    """An array as a launch needs it. Plain arrays get one too, without a name."""
+
+    __slots__ = ("geometry", "kind", "memory", "name")
+
+    def __init__(
+        self,
+        memory: Memory,
+        name: str | None = None,
+        allows_negative: bool = False,
+        null: bool = False,
+    ) -> None:
+        dtype, ndim, size = memory.dtype, len(memory.shape), memory.size
+        if dtype.hasobject or not dtype.isnative:
+            raise TypeError(f"a kernel cannot use an array of dtype {dtype}")
+        if ndim > MAX_RANK:
+            raise ValueError(f"an array may have {MAX_RANK} dimensions at most, not {ndim}")
+        self.memory = memory
+        self.name = name
+        self.kind = ArrayKind(dtype, ndim, memory.layout, memory.readonly, allows_negative, null)
+        # The tail of Numba's array structure.
+        self.geometry = (size, dtype.itemsize, memory.address, *memory.shape, *memory.strides)
+
+    def replace(self, **changes: Any) -> "Argument":
+        kind = self.kind
+        state = dict(
+            memory=self.memory, name=self.name, allows_negative=kind.allows_negative, null=kind.null
+        )
+        return Argument(**(state | changes))
+
+
+class RecordArgument(Argument):
+    """A single record, which a kernel takes by address."""
+
+    __slots__ = ()
+
+
+class Viewer:
+    """A view of an array of any rank, without a copy. It keeps the memory alive."""
+
+    __slots__ = ("_argument",)
+    _rank: ClassVar[int | None] = None
+
+    def __init__(self, array: Any) -> None:
+        self._argument = as_argument(array)
+        if self._rank not in (None, self.ndim):
+            raise ValueError(
+                f"{type(self).__name__} needs an array of rank {self._rank}, but this one has "
+                f"shape {self.shape}; safeview.viewer() takes any rank"
+            )
+        _route_viewer_launches()
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._argument.memory.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self._argument.memory.size
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._argument.memory.dtype
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("a viewer of rank 0 has no length")
+        return self.shape[0]
+
+    def name(self, text: str) -> Self:
+        """A new viewer that reports call `text`."""
+        if not isinstance(text, str):
+            raise TypeError(f"a viewer's name must be a str, not {type(text).__name__}")
+        return self._with(name=text)
+
+    def as_const(self) -> Self:
+        """A new viewer; a kernel that writes through it is refused before it is launched."""
+        return self._with(memory=self._argument.memory._replace(readonly=True))
+
+    def allow_negative(self) -> Self:
+        """A new viewer on which indices from -n to -1 wrap, as in NumPy."""
+        return self._with(allows_negative=True)
+
+    def subview(self, offset: int | Sequence[int], size: int | Sequence[int]) -> Self:
+        """A new viewer of `size` elements from `offset`, checked against that window.
+
+        Integers apply to the first axis, and tuples to as many leading axes as they have items.
+        """
+        memory = self._argument.memory
+        call = f"subview({offset!r}, {size!r}) of {self!r}"
+        try:
+            offsets, sizes = integers(offset), integers(size)
+        except TypeError:
+            raise TypeError(f"{call}: offset and size must be integers") from None
+        if not len(offsets) == len(sizes) <= self.ndim:
+            raise ValueError(f"{call}: offset and size need one item for each axis to narrow")
+        for axis, (first, count) in enumerate(zip(offsets, sizes, strict=True)):
+            if first < 0 or count < 0:
+                raise ValueError(f"{call}: offset and size must not be negative")
+            if first + count > self.shape[axis]:
+                raise IndexError(
+                    f"{call} is past the end: it reaches {first + count} on axis {axis}, "
+                    f"which has {self.shape[axis]} elements"
+                )
+        address = memory.address + sum(map(operator.mul, offsets, memory.strides))
+        shape = sizes + self.shape[len(sizes) :]
+        return self._with(memory=memory._replace(address=address, shape=shape))
+
+    def __getitem__(self, index: Any) -> Any:
+        self._kernels_only()
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._kernels_only()
+
+    def store(self, index: Any, value: Any) -> None:
+        """In a kernel, `self[index] = value`, as an expression that a lambda can hold."""
+        self._kernels_only()
+
+    def atomic_add(self, index: Any, value: Any) -> Any:
+        """In a kernel, adds `value` to an element and returns the old one."""
+        self._kernels_only()
+
+    def atomic_min(self, index: Any, value: Any) -> Any:
+        """In a kernel, keeps the lesser of an element and `value`, and returns the old one."""
+        self._kernels_only()
+
+    def atomic_max(self, index: Any, value: Any) -> Any:
+        """In a kernel, keeps the greater of an element and `value`, and returns the old one."""
+        self._kernels_only()
+
+    def atomic_cas(self, index: Any, expected: Any, value: Any) -> Any:
+        """In a kernel, stores `value` if an element equals `expected`, and returns the old one."""
+        self._kernels_only()
+
+    def __repr__(self) -> str:
+        name = "" if self._argument.name is None else f" {self._argument.name!r}"
+        const = "const " if self._argument.kind.readonly else ""
+        return f"<{type(self).__name__}{name}: {const}{self.dtype}, shape {self.shape}>"
+
+    def __reduce__(self) -> NoReturn:
+        # The copy would own a new array, yet hold the address of the old one.
+        raise TypeError(f"{self!r} holds an address and cannot be pickled; pickle its array")
+
+    def __copy__(self) -> Self:
+        return self
+
+    def _with(self, **changes: Any) -> Self:
+        changed = object.__new__(type(self))
+        changed._argument = self._argument.replace(**changes)
+        return changed
+
+    def _kernels_only(self) -> NoReturn:
+        raise TypeError(
+            f"{self!r} can only be indexed inside for_each or a kernel on a GPU; "
+            "on the host, index the array that it views"
+        )
+
+
+class Dense1D(Viewer):
+    """A viewer of a one-dimensional CuPy, Numba, PyTorch or NumPy array."""
+
+    __slots__ = ()
+    _rank = 1
+
+
+class Dense2D(Viewer):
+    """A viewer of a two-dimensional CuPy, Numba, PyTorch or NumPy array."""
+
+    __slots__ = ()
+    _rank = 2
+
+
+class Dense3D(Viewer):
+    """A viewer of a three-dimensional CuPy, Numba, PyTorch or NumPy array."""
+
+    __slots__ = ()
+    _rank = 3
+
+
+def viewer(array: Any) -> Viewer:
+    """A viewer of a CuPy, Numba, PyTorch or NumPy array of any rank, without a copy."""
+    argument = as_argument(array)
+    return {1: Dense1D, 2: Dense2D, 3: Dense3D}.get(argument.kind.ndim, Viewer)(argument)
+
+
+def as_argument(array: Any) -> Argument:
+    if isinstance(array, Viewer):
+        return array._argument
+    return array if isinstance(array, Argument) else Argument(describe(array))
+
+
+def integers(value: Any) -> tuple[int, ...]:
+    return tuple(map(operator.index, value if isinstance(value, tuple | list) else (value,)))
+
+
+@functools.cache
+def _route_viewer_launches() -> None:
+    # The first viewer is the last moment to do this, and `import safeview` is too early.
+    from .launch.kernels import route_viewer_launches
+
+    route_viewer_launches()

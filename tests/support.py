@@ -1,0 +1,68 @@
+import contextlib
+import inspect
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import safeview as sv
+
+ROOT = Path(__file__).parents[1]
+H100 = (9, 0)
+
+
+def compile_kernel(kernel, *args):
+    """The checked build of a `@cuda.jit` kernel. It needs no GPU."""
+    from safeview.backends.cuda.target import get_target
+    from safeview.launch.kernels import make_call
+
+    kernel = getattr(kernel, "_kernel", kernel)
+    return make_call(kernel, args, lambda value: value).build(get_target(H100))
+
+
+def ptx_of(build):
+    return build.kernel.library.get_asm_str(H100)
+
+
+@contextlib.contextmanager
+def faults(error=sv.KernelError):
+    """Yields a list that holds the faults once the block has raised them."""
+    found = []
+    with pytest.raises(error) as caught:
+        yield found
+    found += caught.value.faults
+
+
+def only_fault(function, *args, **kwargs):
+    with faults() as found:
+        function(*args, **kwargs)
+    (fault,) = found
+    return fault
+
+
+def marked_line(mark="FAULT"):
+    """The number of the line of the calling test that ends in `# <mark>`."""
+    lines, first = inspect.getsourcelines(sys._getframe(1).f_code)
+    (offset,) = (at for at, line in enumerate(lines) if line.rstrip().endswith(f"# {mark}"))
+    return first + offset
+
+
+def run_python(*args, stdin=None, cwd=None, **environment):
+    return subprocess.run(
+        [sys.executable, *map(str, args)],
+        input=stdin,
+        cwd=cwd,
+        env=os.environ | environment,
+        capture_output=True,
+        encoding="utf-8",
+        timeout=240,
+    )
+
+
+def run_script(folder, source, **environment):
+    script = folder / "script.py"
+    script.write_text("import numpy as np\nimport safeview as sv\n" + textwrap.dedent(source))
+    return run_python(script, cwd=folder, **environment)
