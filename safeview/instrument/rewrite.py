@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from types import CellType, FunctionType, ModuleType
 from typing import Any, Protocol
+from unittest import mock
 
 from ..viewers import Viewer
 from .bytecode import code_of, with_nested
@@ -26,7 +27,9 @@ class Compiler(Protocol):
     inline_closurecall: Any
 
     def translate(self, function: FunctionType) -> Any:
-        """The function's IR, with its inner functions inlined."""
+        """The function's IR."""
+
+    def inline_inner_functions(self, func_ir: Any) -> None: ...
 
     def atomic(self, name: str) -> tuple[Any, Path]:
         """A global, and the attributes that lead from it to the compiler's `atomic.<name>`."""
@@ -107,13 +110,48 @@ class Rewrite:
         self.source.codes += with_nested(closure.code.code)
         func_ir = self._compiler.translate(stand_in(closure))
         self._bind_parameters(func_ir, closure)
+        while True:
+            self._inline_inner_functions(func_ir)
+            while self._fold_attributes(func_ir):
+                pass
+            if not self._inline_one_call(func_ir, (*inlining, closure)):
+                break
+        for statement in self._assignments(func_ir, "make_function"):
+            statement.value = self._escaping_function(func_ir, statement.value)
+        return func_ir
+
+    def _inline_inner_functions(self, func_ir: Any) -> None:
+        # Numba would go on to delete writes to captured arrays, which it takes for constants,
+        # and reads that nothing uses, which can still be faults. The compiler lock is held.
+        inliner = self._compiler.inline_closurecall
+        self._index(func_ir)
+        with mock.patch.object(inliner, "dead_code_elimination", self._remove_unused_functions):
+            self._compiler.inline_inner_functions(func_ir)
         for block in func_ir.blocks.values():
             block.body = [self._thaw(s) for s in block.body if not isinstance(s, self._ir.Del)]
-        while self._fold_attributes(func_ir):
-            pass
-        while self._inline_one_call(func_ir, (*inlining, closure)):
-            pass
-        return func_ir
+
+    def _remove_unused_functions(self, func_ir: Any) -> None:
+        while True:
+            used = {
+                variable.name
+                for block in func_ir.blocks.values()
+                for statement in block.body
+                for variable in statement.list_vars()
+                if not (isinstance(statement, self._ir.Assign) and variable is statement.target)
+            }
+            unused = {
+                id(statement)
+                for statement in self._assignments(func_ir)
+                if statement.target.name not in used
+                and (
+                    isinstance(statement.value, self._ir.Var)
+                    or self._op(statement.value) in ("make_function", "build_tuple")
+                )
+            }
+            if not unused:
+                return self._index(func_ir)
+            for block in func_ir.blocks.values():
+                block.body = [statement for statement in block.body if id(statement) not in unused]
 
     def _bind_parameters(self, func_ir: Any, closure: Closure) -> None:
         names = tuple(name for name in func_ir.arg_names if name not in closure.bound)
@@ -187,9 +225,7 @@ class Rewrite:
 
     def _resolve_capture(self, statement: Any, emit: Callable[[Any], Any]) -> None:
         value = statement.value
-        if self._op(value) == "make_function":
-            statement.value = self._escaping_function(value)
-        elif isinstance(value, self._ir.Global | self._ir.FreeVar) and type(value.value) is _Marker:
+        if isinstance(value, self._ir.Global | self._ir.FreeVar) and type(value.value) is _Marker:
             marker = value.value
             # A marker without a capture was only needed for its attributes.
             capture = marker.captures.get(marker.path, Constant(None))
@@ -225,9 +261,9 @@ class Rewrite:
             )
         return ir.Global(spelling, value, loc)
 
-    def _escaping_function(self, definition: Any) -> Any:
+    def _escaping_function(self, func_ir: Any, definition: Any) -> Any:
         """An inner function that is passed on, and so was not inlined."""
-        function = self._compiler.ir_utils.convert_code_obj_to_function(definition, self.func_ir)
+        function = self._compiler.ir_utils.convert_code_obj_to_function(definition, func_ir)
         closure = Closure(code_of(function.__code__), function.__name__, function.__module__)
         for name, parameter in inspect.signature(function).parameters.items():
             if parameter.default is not parameter.empty:

@@ -53,6 +53,7 @@ def _emit_loops(function: Any, entry: Entry, is_strided: bool) -> None:
             for pointer, found in zip(pointers, entry.parameter_types, strict=True)
         ],
     )
+    decoded = builder.block
     builder.branch(outer)
 
     builder.position_at_end(outer)
@@ -82,7 +83,7 @@ def _emit_loops(function: Any, entry: Entry, is_strided: bool) -> None:
 
     builder.position_at_end(done)
     builder.ret_void()
-    position.add_incoming(begin, start)
+    position.add_incoming(begin, decoded)
     position.add_incoming(resume, leave)
     column.add_incoming(first, row)
     column.add_incoming(following, advance)

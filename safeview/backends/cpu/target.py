@@ -70,7 +70,7 @@ class CpuTarget(Target):
         self.target_context.refresh()
 
     def translate(self, function: FunctionType) -> Any:
-        return compiler.run_frontend(function, inline_closures=True)
+        return compiler.run_frontend(function)
 
     def pipeline(self, args: Any, return_type: Any, options: dict[str, Any], is_root: bool) -> Any:
         flags = compiler.Flags()

@@ -66,7 +66,7 @@ class CudaTarget(Target):
         self.target_context.refresh()
 
     def translate(self, function: FunctionType) -> Any:
-        return compiler.run_frontend(function, inline_closures=True)
+        return compiler.run_frontend(function)
 
     def pipeline(self, args: Any, return_type: Any, options: dict[str, Any], is_root: bool) -> Any:
         debug, lineinfo = bool(options.get("debug")), bool(options.get("lineinfo"))

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from types import FunctionType
 from typing import Any
 
+from numba.core.cpu_options import ParallelOptions
 from numba.core.errors import NumbaError
 from numba.core.targetconfig import ConfigStack
 
@@ -27,7 +28,10 @@ class Target(ABC):
 
     @abstractmethod
     def translate(self, function: FunctionType) -> Any:
-        """The function's IR, with its inner functions inlined."""
+        """The function's IR."""
+
+    def inline_inner_functions(self, func_ir: Any) -> None:
+        self.inline_closurecall.InlineClosureCallPass(func_ir, ParallelOptions(False)).run()
 
     @abstractmethod
     def pipeline(self, args: Any, return_type: Any, options: dict[str, Any], is_root: bool) -> Any:
@@ -88,6 +92,7 @@ class Target(ABC):
         return found
 
     def can_type(self, value: Any) -> bool:
+        self.typing_context.refresh()
         try:
             self.typing_context.resolve_value_type(value)
         except ValueError:
