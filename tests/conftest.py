@@ -3,7 +3,7 @@ import pytest
 
 import safeview as sv
 from safeview.backends.selection import uses_gpu
-from safeview.launch import for_each as for_each_module
+from safeview.launch.calls import Call
 from support import H100, compile_kernel, ptx_of
 
 pytest_plugins = ["pytester", "safeview.pytest_plugin"]
@@ -38,13 +38,13 @@ def backend(request, monkeypatch):
     if request.param == "device" and not uses_gpu():
         from safeview.backends.cuda.target import get_target
 
-        cpu_launch = for_each_module._cpu_launch
+        build = Call.build
 
-        def compile_for_both(call, space, words):
-            assert ".entry" in ptx_of(call.build(get_target(H100), space))
-            return cpu_launch(call, space, words)
+        def build_for_both(call, target, space):
+            assert ".entry" in ptx_of(build(call, get_target(H100), space))
+            return build(call, target, space)
 
-        monkeypatch.setattr(for_each_module, "_cpu_launch", compile_for_both)
+        monkeypatch.setattr(Call, "build", build_for_both)
     return Backend(request.param == "device")
 
 

@@ -50,6 +50,9 @@ class _Marker:
     __hash__ = object.__hash__
 
     def attribute(self, name: str) -> "_Marker | None":
+        whole = self.captures.get(self.path)
+        if isinstance(whole, Group) and name in getattr(whole.tuple_class, "_fields", ()):
+            return None  # The tuple is at hand, and may go by another name here.
         path = (*self.path, name)
         reached = any(captured[: len(path)] == path for captured in self.captures)
         return _Marker(self.captures, path) if reached else None

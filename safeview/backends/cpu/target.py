@@ -17,6 +17,7 @@ from numba.core import (
     ir_utils,
     lowering,
     typed_passes,
+    typeinfer,
 )
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import register_pass
@@ -58,7 +59,7 @@ class CpuTarget(Target):
     ir = ir
     ir_utils = ir_utils
     inline_closurecall = inline_closurecall
-    typed_passes = typed_passes
+    typeinfer = typeinfer
     typing_error = errors.TypingError
     from_dtype = staticmethod(from_dtype)
     compiler_lock = global_compiler_lock

@@ -17,6 +17,7 @@ from numba.cuda.core import (
     ir_utils,
     targetconfig,
     typed_passes,
+    typeinfer,
 )
 from numba.cuda.core.compiler_lock import global_compiler_lock
 from numba.cuda.core.compiler_machinery import register_pass
@@ -53,7 +54,7 @@ class CudaTarget(Target):
     ir = ir
     ir_utils = ir_utils
     inline_closurecall = inline_closurecall
-    typed_passes = typed_passes
+    typeinfer = typeinfer
     typing_error = errors.TypingError
     from_dtype = staticmethod(from_dtype)
     compiler_lock = global_compiler_lock

@@ -148,16 +148,16 @@ class Twin(Callee):
 
     def _return_type_so_far(self, unit: Unit) -> Any:
         """For a recursive call: what the paths without one return."""
+        if self._finding_return_type:
+            return types.undefined  # Not an error, which Numba would remember for this call.
         target, state = self.program.target, unit.pipeline.state
-        found = None
-        if not self._finding_return_type:
-            self._finding_return_type = True
-            try:
-                frame = target.typing_context.callstack.match(state.func_id.func, state.args)
-                found = frame.typeinfer.return_types_from_partial()
-            finally:
-                self._finding_return_type = False
-        if found is None:
+        self._finding_return_type = True
+        try:
+            frame = target.typing_context.callstack.match(state.func_id.func, state.args)
+            found = frame.typeinfer.return_types_from_partial()
+        finally:
+            self._finding_return_type = False
+        if found in (None, types.undefined):
             raise target.typing_error(f"cannot infer what the recursive {self.name}() returns")
         return found
 
@@ -197,14 +197,7 @@ def _misuse(unit: Unit) -> Problem | None:
     state, target = unit.pipeline.state, unit.twin.program.target
     if state.typemap is not None:
         return None
-    try:
-        with target.typing(state):
-            typemap, *_ = target.typed_passes.type_inference_stage(
-                state.typingctx, state.targetctx, state.func_ir, state.args, None, {}, False
-            )
-    except Exception:  # Then Numba's first error is the best that we have.
-        return None
-    finder = unit.finder(state.func_ir, typemap)
+    finder = unit.finder(state.func_ir, target.known_types(state))
     try:
         for block in state.func_ir.blocks.values():
             for statement in block.body:

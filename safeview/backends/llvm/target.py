@@ -1,7 +1,7 @@
 """What the adapter of a compiler that lowers to LLVM must supply."""
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from types import FunctionType
 from typing import Any
 
@@ -19,7 +19,7 @@ class Target(ABC):
     ir: Any
     ir_utils: Any
     inline_closurecall: Any
-    typed_passes: Any
+    typeinfer: Any
     typing_error: type[Exception]
     from_dtype: Any
     compiler_lock: Any
@@ -44,6 +44,23 @@ class Target(ABC):
     def typing(self, state: Any) -> AbstractContextManager[Any]:
         """The surroundings that type inference has inside a pipeline."""
         return ConfigStack().enter(state.flags.copy())
+
+    def known_types(self, state: Any) -> dict[str, Any]:
+        """The types that can be inferred in a function which does not type as a whole."""
+        # Not Numba's partial inference: numba-cuda's lets the errors of shared types escape.
+        inferer = self.typeinfer.TypeInferer(state.typingctx, state.func_ir, None)
+        frame = (state.targetctx.target, inferer, state.func_id, state.args)
+        with suppress(Exception), self.typing(state), state.typingctx.callstack.register(*frame):
+            for at, name in enumerate(state.func_ir.arg_names):
+                inferer.seed_argument(name, at, state.args[at])
+            inferer.build_constraint()
+            before = None
+            while (now := inferer.get_state_token()) != before:
+                before = now
+                for constraint in inferer.constraints.constraints:
+                    with suppress(Exception):
+                        constraint(inferer)
+        return {name: found.type for name, found in inferer.typevars.items() if found.defined}
 
     @abstractmethod
     def link(self, root: Any, is_strided: bool) -> Any:
