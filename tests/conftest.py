@@ -1,10 +1,12 @@
+import types
+
 import numpy as np
 import pytest
+from support import H100, compile_kernel, ptx_of
 
 import safeview as sv
 from safeview.backends.selection import uses_gpu
 from safeview.launch.calls import Call
-from support import H100, compile_kernel, ptx_of
 
 pytest_plugins = ["pytester", "safeview.pytest_plugin"]
 
@@ -48,13 +50,25 @@ def backend(request, monkeypatch):
     return Backend(request.param == "device")
 
 
+@pytest.fixture(autouse=True)
+def compile_for_an_h100(monkeypatch):
+    """Answers the questions that numba-cuda's compiler puts to a device."""
+    if not uses_gpu():
+        device = types.SimpleNamespace(compute_capability=H100)
+        monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: device)
+        monkeypatch.setattr("numba.cuda.codegen.CUDACodeLibrary._ensure_cc", lambda *_: H100)
+        monkeypatch.setattr("numba.cuda.dispatcher._Kernel.bind", lambda kernel: None)
+
+
 @pytest.fixture
 def launch():
     """Launches a kernel and waits. Without a GPU, compiles it to PTX and skips the rest."""
 
     def run(kernel, config, *args):
         if not uses_gpu():
-            assert ".entry" in ptx_of(compile_kernel(kernel, *args))
+            build = compile_kernel(kernel, *args)
+            assert ".entry" in ptx_of(build)
+            assert build.kernel.library.get_cubin(H100)
             pytest.skip("compiled to PTX; running it needs a GPU")
         kernel[config](*args)
         sv.synchronize()

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from numba import cuda
+from support import faults
 
 import safeview as sv
-from support import faults
 
 
 @pytest.mark.parametrize("dtype", ["int32", "int64", "uint32", "uint64", "float32", "float64"])

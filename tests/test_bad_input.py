@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from numba import cuda, njit
+from support import marked_line
 
 import safeview as sv
-from support import marked_line
 
 
 def refusal(error, function, *args):
@@ -36,7 +36,9 @@ def test_a_wrong_rank(backend):
         (lambda i: line.store((i, 0), 1), "'line' has rank 1, but is given 2 indices"),
         (lambda i: grid.atomic_add(i, 1), "'grid' has rank 2, but is given 1 index"),
     ]:
-        assert f"cannot compile '<lambda>': {reason}" in refusal(TypeError, sv.for_each, 1, function)
+        assert f"cannot compile '<lambda>': {reason}" in refusal(
+            TypeError, sv.for_each, 1, function
+        )
 
 
 def test_writes_through_a_const_viewer(backend):

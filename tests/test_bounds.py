@@ -6,9 +6,9 @@ from collections import namedtuple
 import numpy as np
 import pytest
 from numba import cuda
+from support import faults, marked_line, only_fault
 
 import safeview as sv
-from support import faults, marked_line, only_fault
 
 
 def test_report_of_the_first_program(backend):

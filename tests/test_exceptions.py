@@ -2,9 +2,9 @@
 
 import pytest
 from numba import cuda
+from support import faults, marked_line, only_fault
 
 import safeview as sv
-from support import faults, marked_line, only_fault
 
 
 def test_assert_in_a_pytest_module(backend):
@@ -34,7 +34,11 @@ def test_assert_without_text_in_a_device_function(backend, inline):
         return n // 2
 
     fault = only_fault(sv.for_each, 3, lambda i: out.store(i, halve(i)))
-    assert (fault.message, fault.function, fault.line) == ("assertion failed", "halve", marked_line())
+    assert (fault.message, fault.function, fault.line) == (
+        "assertion failed",
+        "halve",
+        marked_line(),
+    )
     assert backend.host(out).tolist() == [0, 0, 1]
 
 

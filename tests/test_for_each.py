@@ -9,10 +9,10 @@ import weakref
 import numpy as np
 import pytest
 from numba import config, cuda
+from support import only_fault, run_python, run_script
 
 import safeview as sv
 from safeview.backends.llvm import build
-from support import only_fault, run_python, run_script
 
 SCALE = 1
 TARGET = None
@@ -160,7 +160,8 @@ def test_a_captured_flag_is_not_folded(backend, compilations):
 
 
 @pytest.mark.parametrize(
-    "number", [True, -(2**63), 2**64 - 1, 0.1, 1 + 2j, np.float32(0.1), np.int8(-3), np.complex64(3j)]
+    "number",
+    [True, -(2**63), 2**64 - 1, 0.1, 1 + 2j, np.float32(0.1), np.int8(-3), np.complex64(3j)],
 )
 def test_numbers_keep_their_type_and_value(backend, number):
     out = backend.zeros(1, np.asarray(number).dtype)
@@ -210,7 +211,9 @@ def test_compiled_code_keeps_no_array_alive(backend):
 
 
 def test_at_the_prompt():
-    lines = "import safeview as sv\nv = sv.DeviceVector(2)\nsv.for_each(3, lambda i: v.store(i, 1))\n"
+    lines = (
+        "import safeview as sv\nv = sv.DeviceVector(2)\nsv.for_each(3, lambda i: v.store(i, 1))\n"
+    )
     done = run_python("-i", stdin=lines)
     assert "OutOfBoundsError: write to 'v' at index 2" in done.stderr
 

@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 from numba import cuda, float32, int32, njit
 from numba.extending import overload, register_jitable
+from support import marked_line, only_fault
 
 import safeview as sv
-from safeview.backends.selection import uses_gpu
-from support import H100, marked_line, only_fault
 
 DENSITY = np.array([1.0, 2.5, 7.8])
 
@@ -134,15 +133,14 @@ def test_recursion(backend):
 
     parents, out = backend.array([0, 0, 1, 9]), backend.zeros(4)
     fault = only_fault(sv.for_each, 4, lambda i: out.store(i, depth(parents, i)))
-    assert (fault.index, [place.function for place in fault.related]) == ((9,), ["depth", "<lambda>"])
+    assert (fault.index, [place.function for place in fault.related]) == (
+        (9,),
+        ["depth", "<lambda>"],
+    )
     assert backend.host(out).tolist() == [0, 1, 2, 0]
 
 
-def test_an_explicit_signature_still_converts(backend, monkeypatch):
-    if not uses_gpu():
-        device = types.SimpleNamespace(compute_capability=H100)
-        monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: device)
-
+def test_an_explicit_signature_still_converts(backend):
     @cuda.jit(int32(float32[:], int32), device=True)
     def truncated(values, k):
         return values[k]
@@ -176,3 +174,20 @@ def test_an_overload_keeps_its_implementation_and_is_listed():
     with pytest.warns(RuntimeWarning, match=r"cannot check what head\(\) does with 'data'"):
         sv.for_each(1, lambda i: data.store(1, head(data)))
     assert data.tolist() == [3, 3]
+
+
+def test_a_global_that_is_defined_after_a_failed_compilation(backend, monkeypatch):
+    out = backend.zeros(1)
+
+    @njit
+    def helper():
+        return LATE  # noqa: F821
+
+    def run():
+        sv.for_each(1, lambda i: out.store(i, helper()))
+
+    with pytest.raises(TypeError, match="LATE"):
+        run()
+    monkeypatch.setitem(globals(), "LATE", 7)
+    run()
+    assert backend.host(out).tolist() == [7]

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import KernelError
 from ..instrument.closures import Closure
+from ..instrument.problems import Failure
 from ..labels import current_label
 from ..memory import is_array
 from ..runtime import layout, ledger, shutdown
 from ..runtime.log import Origin
 from ..settings import checks_enabled
 from ..viewers import Argument, Viewer, as_argument
-from .captures import Captures
+from .captures import Captures, thaw
 
 if TYPE_CHECKING:
     from ..backends.llvm.build import Build, Space
@@ -108,7 +109,11 @@ class Call:
             request = Request(
                 self.closure, self._values, self.spellings, len(self._slots), self.leaves, space
             )
-            made = build(target, request, builds.state[0])
+            try:
+                made = build(target, request, builds.state[0])
+            except Failure:
+                thaw(self.closure)
+                raise
             if made.frozen != builds.state[0]:
                 builds.state = (made.frozen, {})
             builds.state[1][tuple(self._slots[at] for at in made.frozen)] = made

@@ -21,6 +21,8 @@ _MISSING = object()
 # Numba freezes what a jitted function captures when it first compiles it, and so do we. The
 # values are kept under this attribute of its dispatcher.
 _FIRST_VALUES = "_safeview_first_values"
+# And under this one its closure, if no part of that can change.
+_CLOSURE = "_safeview_closure"
 _short_keys: dict[Hashable, object] = {}
 
 
@@ -39,7 +41,7 @@ class Captures:
         dispatcher = None
         if is_dispatcher(function):
             dispatcher, function, frozen = function, function.py_func, True
-            if not bound and (known := getattr(dispatcher, "_safeview_closure", None)):
+            if not bound and (known := vars(dispatcher).get(_CLOSURE)):
                 return known
         identity = (dispatcher or function, *map(id, bound.values())) if bound else function
         if seen := self._seen.get(identity):
@@ -69,7 +71,7 @@ class Captures:
         closure.key = tuple(key)
         if dispatcher is not None and not bound and not closure.has_slots:
             closure.key = _short_keys.setdefault(closure.key, object())
-            dispatcher._safeview_closure = closure
+            vars(dispatcher)[_CLOSURE] = closure
         return closure
 
     def _capture(
@@ -94,6 +96,21 @@ class Captures:
             # Two calls of one function share slots, which two like functions do not.
             return callee, (callee.key, len(self.values))
         return Constant(value), _constant_key(value)
+
+
+def thaw(closure: Closure) -> None:
+    """After a failed compilation, so that a global that is then corrected is read again."""
+    pending: list[Capture] = [closure]
+    seen = set()
+    while pending:
+        capture = pending.pop()
+        if isinstance(capture, Group):
+            pending += capture.items
+        elif isinstance(capture, Closure) and capture not in seen:
+            seen.add(capture)
+            pending += [*capture.local_captures.values(), *capture.global_captures.values()]
+            for attribute in (_FIRST_VALUES, _CLOSURE):
+                getattr(capture.dispatcher, "__dict__", {}).pop(attribute, None)
 
 
 def unwrap(value: Any) -> tuple[Any, dict[str, Any]] | None:

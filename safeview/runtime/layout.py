@@ -33,9 +33,7 @@ THREADS = 1
 PRIORITY = 2  # Highest for the earliest launch, and in it for the lowest position.
 LOCK = 3
 ARRIVAL = 4  # Orders the entries by when they were made.
-VERDICT = 5
-AXIS = 6
-PLACE = 7  # Block x, y, z and thread x, y, z.
+PLACE = 5  # Block x, y, z and thread x, y, z.
 REPORT = PLACE + 6
 ENTRY_WORDS = REPORT + AXES + 2 * MAX_RANK
 

@@ -12,6 +12,7 @@ from ..faults import Fault
 from ..report.text import access_message
 from ..rules import bounds
 from . import layout, ledger
+from .recorder import worst_axis
 from .sites import Site, SiteTable
 
 _sequence = itertools.count(1)
@@ -85,13 +86,14 @@ class Log:
         kind, message, array = site.kind, site.message, site.array
         index = shape = axis = None
         if site.access is not None and array is not None:
-            kind = bounds.KINDS[entry[layout.VERDICT]]
+            verdict, worst = worst_axis(report)
+            kind = bounds.KINDS[verdict]
             if argument := report[layout.TAG] % (1 << layout.ARGUMENT_BITS):
                 array = origin.names[argument - 1] or array
             rank = report[layout.SITE] >> layout.SITE_BITS
             shape = tuple(report[layout.AXES + 1 : layout.AXES + 2 * rank : 2])
             index = None if site.subscripts is None else tuple(_index(report, site.subscripts))
-            axis = None if kind == "null-pointer" else entry[layout.AXIS]
+            axis = None if kind == "null-pointer" else worst
             message = access_message(kind, site.access, array, index, shape)
         on_gpu = self._device is not None
         return Fault(

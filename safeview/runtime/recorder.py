@@ -11,16 +11,15 @@ LOWEST_PRIORITY = 1 << 62
 
 
 def record(report: Any) -> None:
-    rank = report[layout.SITE] >> layout.SITE_BITS
     site = report[layout.SITE] & (1 << layout.SITE_BITS) - 1
-    verdict, axis = _worst_axis(report, rank)
+    verdict, _ = worst_axis(report)
     key = report[layout.ORIGIN] << layout.SITE_BITS | site
     key = key << layout.ARGUMENT_BITS | report[layout.TAG] & layout.ALLOWS_NEGATIVE - 1
     log = report[layout.LOG]
     entry = _find_entry(log, key << 2 | verdict)
     if entry:
         machine.add(entry, layout.THREADS, 1)
-        _offer_example(entry, report, rank, verdict, axis)
+        _offer_example(entry, report)
     else:
         machine.add(log, layout.DROPPED + report[layout.OWNER], 1)
     signal = report[layout.SIGNAL]
@@ -29,17 +28,18 @@ def record(report: Any) -> None:
         machine.fence()
 
 
-def _worst_axis(report: Any, rank: int) -> tuple[int, int]:
+def worst_axis(report: Any) -> tuple[int, int]:
+    """The verdict on an access, and the axis that earns it. The host runs this too."""
     if report[layout.TAG] & layout.NULL:
         return bounds.NULL_POINTER, 0
     allows_negative = report[layout.TAG] & layout.ALLOWS_NEGATIVE != 0
-    worst, worst_axis = bounds.IN_BOUNDS, 0
-    for axis in range(rank):
+    worst, found = bounds.IN_BOUNDS, 0
+    for axis in range(report[layout.SITE] >> layout.SITE_BITS):
         index, extent = report[layout.AXES + 2 * axis], report[layout.AXES + 2 * axis + 1]
         verdict = bounds.judge(index, extent, report[layout.MODES] >> 2 * axis & 3, allows_negative)
         if verdict > worst:
-            worst, worst_axis = verdict, axis
-    return worst, worst_axis
+            worst, found = verdict, axis
+    return worst, found
 
 
 def _find_entry(log: int, key: int) -> int:
@@ -58,9 +58,9 @@ def _find_entry(log: int, key: int) -> int:
     return 0
 
 
-def _offer_example(entry: int, report: Any, rank: int, verdict: int, axis: int) -> None:
+def _offer_example(entry: int, report: Any) -> None:
     """Keeps the report of the first thread of the first launch, however they were scheduled."""
-    position = machine.position(report[layout.POSITION])
+    position = report[layout.POSITION] = machine.position(report[layout.POSITION])
     order = min(position, (1 << layout.POSITION_BITS) - 1)
     priority = LOWEST_PRIORITY - (report[layout.REPEAT] << layout.POSITION_BITS | order)
     pending = (
@@ -72,11 +72,9 @@ def _offer_example(entry: int, report: Any, rank: int, verdict: int, axis: int) 
         if machine.compare_and_swap(entry, layout.LOCK, 0, 1) == 0:
             machine.fence()
             if machine.load(entry, layout.PRIORITY) == priority:
-                report[layout.POSITION] = position
+                rank = report[layout.SITE] >> layout.SITE_BITS
                 for word in range(layout.AXES + 2 * rank):
                     machine.store(entry, layout.REPORT + word, report[word])
-                machine.store(entry, layout.VERDICT, verdict)
-                machine.store(entry, layout.AXIS, axis)
                 machine.store_place(entry, layout.PLACE)
             machine.fence()
             machine.store(entry, layout.LOCK, 0)

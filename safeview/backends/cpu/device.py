@@ -6,7 +6,7 @@ import struct
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent import futures
 
 import numpy as np
 from numba import config
@@ -72,16 +72,16 @@ def _run_in_chunks(run: Callable[[int, int], None], count: int) -> None:
 
     helpers = []
     try:
-        # Once the main thread has ended, Python's pools refuse work.
+        # Once the main thread has ended, Python's pools cannot be imported or used.
         if threading.main_thread().is_alive():
             helpers = [_pool(os.getpid()).submit(work) for _ in range(threads - 1)]
         work()
     finally:
         starts.clear()
-        wait([helper for helper in helpers if not helper.cancel()])
+        futures.wait([helper for helper in helpers if not helper.cancel()])
 
 
 @functools.cache
-def _pool(pid: int) -> ThreadPoolExecutor:
+def _pool(pid: int) -> futures.Executor:
     """One for each process, since a fork copies no threads."""
-    return ThreadPoolExecutor(max(config.NUMBA_NUM_THREADS - 1, 1), "safeview")
+    return futures.ThreadPoolExecutor(max(config.NUMBA_NUM_THREADS - 1, 1), "safeview")

@@ -6,9 +6,9 @@ from typing import Any
 
 from llvmlite import ir
 
+from ..llvm.callees import WORD
 from ..llvm.entry import Entry
 from ..llvm.program import Unit
-from ..llvm.words import WORD
 
 _numbers = itertools.count()
 # ctypes releases the GIL for the call.

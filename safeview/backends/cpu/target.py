@@ -1,14 +1,11 @@
 """The adapter for Numba's CPU compiler."""
 
-import ctypes
 import functools
-import time
 from types import FunctionType
 from typing import Any
 
 from llvmlite import ir as llvm
 from numba.core import (
-    cgutils,
     compiler,
     cpu,
     errors,
@@ -26,16 +23,14 @@ from numba.core.registry import cpu_target
 from numba.np.numpy_support import from_dtype
 
 from ...instrument.closures import Path
-from ..llvm import words
-from ..llvm.callees import word_operation
+from ..llvm.callees import WORD, word_operation
 from ..llvm.lowering import CheckedLowering
 from ..llvm.target import Target, with_pass
-from ..llvm.words import WORD
 from . import cuda_library
 from .kernel import CpuKernel
+from .operations import OPERATIONS
 
-_INT = llvm.IntType(32)
-_STOPPED = _INT(-1)
+_STOPPED = llvm.IntType(32)(-1)
 
 
 class _Lower(CheckedLowering, lowering.Lower):
@@ -73,13 +68,13 @@ class CpuTarget(Target):
     def translate(self, function: FunctionType) -> Any:
         return compiler.run_frontend(function)
 
-    def pipeline(self, args: Any, return_type: Any, options: dict[str, Any], is_root: bool) -> Any:
+    def pipeline(self, args: Any, return_type: Any, options: dict[str, Any], inline: bool) -> Any:
         flags = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         # As on a GPU: no allocation, and division by zero is no exception.
         flags.nrt = False
         flags.error_model = "numpy"
-        flags.forceinline = is_root
+        flags.forceinline = inline
         flags.fastmath = cpu.FastMathOptions(options.get("fastmath", False))
         contexts = self.typing_context, self.target_context
         return _Pipeline(*contexts, None, args, return_type, flags, options["locals"])
@@ -97,7 +92,7 @@ class CpuTarget(Target):
         return super().substitute(value) or cuda_library.substitute(value)
 
     def operation(self, name: str) -> Any:
-        return word_operation(name, _OPERATIONS[name])
+        return word_operation(name, OPERATIONS[name])
 
     def declare(self, module: Any, fndesc: Any) -> Any:
         return self.target_context.declare_function(module, fndesc)
@@ -112,9 +107,7 @@ class CpuTarget(Target):
         address = compiled.library.get_pointer_to_function(fndesc.llvm_func_name)
         function_type = convention.get_function_type(fndesc.restype, fndesc.argtypes)
         callee = builder.inttoptr(WORD(address), function_type.as_pointer())
-        convention.call_function(
-            builder, callee, fndesc.restype, fndesc.argtypes, args
-        )
+        convention.call_function(builder, callee, fndesc.restype, fndesc.argtypes, args)
 
     def stop_thread(self, builder: Any) -> None:
         builder.ret(_STOPPED)
@@ -131,35 +124,3 @@ class CpuTarget(Target):
 def get_target() -> CpuTarget:
     with global_compiler_lock:
         return CpuTarget()
-
-
-def _load(builder: Any, base: Any, word: Any) -> Any:
-    return builder.load_atomic(words.pointer(builder, base, word), "monotonic", 8)
-
-
-def _store(builder: Any, base: Any, word: Any, value: Any) -> None:
-    builder.store_atomic(value, words.pointer(builder, base, word), "monotonic", 8)
-
-
-def _fence(builder: Any) -> None:
-    builder.fence("seq_cst")
-
-
-def _nanoseconds(builder: Any) -> Any:
-    timespec = cgutils.alloca_once(builder, llvm.ArrayType(WORD, 2))
-    address = ctypes.cast(ctypes.CDLL(None).clock_gettime, ctypes.c_void_p).value
-    function_type = llvm.FunctionType(_INT, [_INT, timespec.type])
-    clock = builder.inttoptr(WORD(address), function_type.as_pointer())
-    builder.call(clock, [_INT(time.CLOCK_MONOTONIC), timespec])
-    seconds, nanoseconds = cgutils.unpack_tuple(builder, builder.load(timespec))
-    return builder.add(builder.mul(seconds, WORD(10**9)), nanoseconds)
-
-
-_OPERATIONS: dict[str, Any] = words.SHARED_OPERATIONS | {
-    "load": _load,
-    "store": _store,
-    "fence": _fence,
-    "nanoseconds": _nanoseconds,
-    "position": lambda builder, given: given,
-    "store_place": lambda builder, base, word: None,
-}

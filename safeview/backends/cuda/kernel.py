@@ -8,14 +8,15 @@ from typing import Any
 
 from llvmlite import ir
 from numba import cuda
+from numba.cuda.compiler import kernel_fixup
 from numba.cuda.cudadrv import nvvm
 from numba.cuda.cudadrv.driver import _have_nvjitlink
 from numba.cuda.dispatcher import reshape_funcs
 from numba.cuda.memory_management.nrt import NRT_LIBRARY
 
+from ..llvm.callees import WORD
 from ..llvm.entry import Entry
 from ..llvm.program import Unit
-from ..llvm.words import WORD
 from . import driver
 from .ptx import register
 
@@ -29,7 +30,11 @@ class CudaKernel:
         context = program.target.target_context
         self._options = options = dict(getattr(closure.dispatcher, "targetoptions", {}))
         self.waits = program.waits
+        entry = Entry(root)
+        is_plain = not program.checked and not entry.rank
         self.name = f"safeview{next(_numbers)}_" + re.sub(r"[^A-Za-z0-9_]", "", closure.name)
+        if is_plain:
+            self.name = root.result.fndesc.llvm_func_name
         self.library = context.codegen().create_library(
             self.name,
             entry_name=self.name,
@@ -37,13 +42,16 @@ class CudaKernel:
             max_registers=options.get("max_registers"),
             lto=options.get("lto", _have_nvjitlink()),
         )
-        entry = Entry(root)
         module = self.library.create_ir_module(self.name)
-        function = ir.Function(
-            module, ir.FunctionType(ir.VoidType(), entry.parameter_types), self.name
-        )
-        _emit_body(function, entry, is_strided)
-        nvvm.set_cuda_kernel(function)
+        if is_plain:
+            # As Numba does it. Inlining into an entry point would give slightly different code.
+            function = root.result.library.get_function(self.name)
+            kernel_fixup(function, debug=False)
+        else:
+            function_type = ir.FunctionType(ir.VoidType(), entry.parameter_types)
+            function = ir.Function(module, function_type, self.name)
+            _emit_body(function, entry, is_strided)
+            nvvm.set_cuda_kernel(function)
         nvvm.set_launch_bounds(function, options.get("launch_bounds"))
         self.library.add_ir_module(module)
         self.library.add_linking_library(root.result.library)

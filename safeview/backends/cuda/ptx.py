@@ -1,13 +1,13 @@
 """The operations of `runtime.machine` on a GPU, and its special registers."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir as llvm
 from numba.cuda import cgutils, nvvmutils
 
-from ..llvm import words
-from ..llvm.words import WORD
+from ..llvm.callees import WORD
 
 _INT = llvm.IntType(32)
 
@@ -34,19 +34,19 @@ def assembly(builder: Any, result: Any, text: str, constraints: str, *args: Any)
     return builder.asm(function_type, text, constraints, args, side_effect=True)
 
 
-def _address(builder: Any, base: Any, word: Any) -> Any:
-    return builder.add(base, builder.mul(word, WORD(8)))
+def _global_access(instruction: str, result: Any = WORD) -> Callable[..., Any]:
+    """Naming the address space spares the registers that a generic access takes."""
+
+    def emit(builder: Any, base: Any, word: Any, *operands: Any) -> Any:
+        address = builder.add(base, builder.mul(word, WORD(8)))
+        constraints = ["=l"] * (result is WORD) + ["l"] * (1 + len(operands)) + ["~{memory}"]
+        done = assembly(builder, result, instruction, ",".join(constraints), address, *operands)
+        return done if result is WORD else None
+
+    return emit
 
 
-def _load(builder: Any, base: Any, word: Any) -> Any:
-    address = _address(builder, base, word)
-    return assembly(builder, WORD, "ld.volatile.u64 $0, [$1];", "=l,l,~{memory}", address)
-
-
-def _store(builder: Any, base: Any, word: Any, value: Any) -> None:
-    address = _address(builder, base, word)
-    text = "st.volatile.u64 [$0], $1;"
-    assembly(builder, llvm.VoidType(), text, "l,l,~{memory}", address, value)
+_store = _global_access("st.volatile.global.u64 [$0], $1;", llvm.VoidType())
 
 
 def _fence(builder: Any) -> None:
@@ -61,7 +61,9 @@ def _position(builder: Any, given: Any) -> Any:
 def _store_place(builder: Any, base: Any, word: Any) -> None:
     names = [f"{name}.{axis}" for name in ("ctaid", "tid") for axis in "xyz"]
     for offset, name in enumerate(names):
-        _store(builder, base, builder.add(word, WORD(offset)), register(builder, name))
+        # Read afresh, or the compiler keeps all six in registers from `_position` on.
+        value = builder.zext(assembly(builder, _INT, f"mov.u32 $0, %{name};", "=r"), WORD)
+        _store(builder, base, builder.add(word, WORD(offset)), value)
 
 
 def _barrier_count(builder: Any, value: Any) -> Any:
@@ -72,8 +74,11 @@ def _barrier_count(builder: Any, value: Any) -> Any:
     return builder.zext(builder.call(barrier, [builder.trunc(value, _INT)]), WORD)
 
 
-OPERATIONS: dict[str, Any] = words.SHARED_OPERATIONS | {
-    "load": _load,
+OPERATIONS: dict[str, Any] = {
+    "add": _global_access("atom.global.add.u64 $0, [$1], $2;"),
+    "maximum": _global_access("atom.global.max.s64 $0, [$1], $2;"),
+    "compare_and_swap": _global_access("atom.global.cas.b64 $0, [$1], $2, $3;"),
+    "load": _global_access("ld.volatile.global.u64 $0, [$1];"),
     "store": _store,
     "fence": _fence,
     "nanoseconds": lambda builder: assembly(builder, WORD, "mov.u64 $0, %globaltimer;", "=l"),

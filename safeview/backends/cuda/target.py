@@ -69,7 +69,7 @@ class CudaTarget(Target):
     def translate(self, function: FunctionType) -> Any:
         return compiler.run_frontend(function)
 
-    def pipeline(self, args: Any, return_type: Any, options: dict[str, Any], is_root: bool) -> Any:
+    def pipeline(self, args: Any, return_type: Any, options: dict[str, Any], inline: bool) -> Any:
         debug, lineinfo = bool(options.get("debug")), bool(options.get("lineinfo"))
         flags = CUDAFlags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
@@ -81,7 +81,7 @@ class CudaTarget(Target):
             ("debuginfo", debug or lineinfo),
             ("dbg_directives_only", lineinfo),
             ("dbg_extend_lifetimes", debug),
-            ("forceinline", options.get("forceinline") or (is_root and not debug)),
+            ("forceinline", options.get("forceinline") or (inline and not debug)),
             ("fastmath", options.get("fastmath")),
         ):
             if is_on:
@@ -117,7 +117,10 @@ class CudaTarget(Target):
         return fndesc.call_conv
 
     def call_cold(self, lowering: Any, compiled: Any, args: list[Any]) -> None:
-        compiled.library.get_function(compiled.fndesc.llvm_func_name).attributes.add("noinline")
+        attributes = compiled.library.get_function(compiled.fndesc.llvm_func_name).attributes
+        # A kernel is given the registers of its hungriest callee, and unrolling takes many.
+        for attribute in ("noinline", "optsize", "minsize"):
+            attributes.add(attribute)
         lowering.library.add_linking_library(compiled.library)
         self.call(lowering.builder, compiled.fndesc, args)
 

@@ -113,9 +113,9 @@ def _compile(target: Target, request: Request, found: list[Any], frozen: dict[in
         args = (types.int64,) * space.rank
         if space.takes_tuple:
             args = (types.UniTuple(types.int64, space.rank),)
-        return twin.compile(args, None, is_root=True)
+        return twin.compile(args, None, inline=True)
     try:
         args, _ = twin.declared_signature(args)
     except target.typing_error as error:
         raise explain(error, request.closure, []) from None
-    return twin.compile(args, types.none, is_root=True)
+    return twin.compile(args, types.none, inline=program.checked)

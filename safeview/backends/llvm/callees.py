@@ -5,9 +5,12 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+from llvmlite import ir
 from numba.core import types
 from numba.core.datamodel import models, register_default
 from numba.core.typing import signature
+
+WORD = ir.IntType(64)
 
 _numbers = itertools.count()
 

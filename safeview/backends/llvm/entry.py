@@ -6,8 +6,8 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from ...runtime import layout
+from .callees import WORD
 from .program import Unit
-from .words import WORD
 
 
 class Entry:

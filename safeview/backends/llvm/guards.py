@@ -8,7 +8,7 @@ from numba.core import cgutils, types
 from ...instrument.accesses import Access
 from ...rules import bounds
 from ...runtime import layout
-from .words import WORD
+from .callees import WORD
 
 
 class Index(NamedTuple):

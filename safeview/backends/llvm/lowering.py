@@ -12,12 +12,11 @@ from ...instrument.accesses import Access
 from ...instrument.problems import Problem
 from ...instrument.waits import Effects, find_wait_loops
 from ...runtime import layout
-from .callees import CalleeType, Primitive
+from .callees import WORD, CalleeType, Primitive
 from .guards import Index, guard
 from .polls import Polls
 from .program import Twin, Unit, callee_name
 from .stops import Stops
-from .words import WORD
 
 if TYPE_CHECKING:
     from numba.core.lowering import Lower as Base

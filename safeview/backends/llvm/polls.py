@@ -6,8 +6,8 @@ from numba.core import cgutils, types
 
 from ...instrument.waits import WaitLoop
 from ...runtime import layout, waiting
+from .callees import WORD
 from .program import runtime_function
-from .words import WORD
 
 
 class Polls:

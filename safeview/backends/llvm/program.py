@@ -115,7 +115,7 @@ class Twin(Callee):
             return args, None
         return choose_signature(self.program.target, dispatcher, args)
 
-    def compile(self, args: tuple[Any, ...], return_type: Any, is_root: bool = False) -> Unit:
+    def compile(self, args: tuple[Any, ...], return_type: Any, inline: bool = False) -> Unit:
         program, closure = self.program, self.closure
         target, hidden = program.target, program.hidden
         options = dict(getattr(closure.dispatcher, "targetoptions", {}))
@@ -125,7 +125,7 @@ class Twin(Callee):
             if closure.code.code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE):
                 raise Problem(f"{self.name!r} is a generator, which cannot be checked", None)
             rewrite = Rewrite(target, closure, list(hidden), program.frozen, program.twin)
-            pipeline = target.pipeline((*args, *hidden.values()), return_type, options, is_root)
+            pipeline = target.pipeline((*args, *hidden.values()), return_type, options, inline)
             unit = self.units[args] = Unit(self, args, rewrite.source, pipeline)
             pipeline.state.metadata["safeview"] = unit
             unit.result = target.run(pipeline, rewrite.func_ir)

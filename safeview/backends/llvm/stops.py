@@ -7,8 +7,8 @@ from numba.core import cgutils
 
 from ...runtime import layout, recorder
 from ...runtime.sites import Site
+from .callees import WORD
 from .program import REPORT, Program, runtime_function
-from .words import WORD
 
 
 class Stops:

@@ -34,7 +34,7 @@ class Target(ABC):
         self.inline_closurecall.InlineClosureCallPass(func_ir, ParallelOptions(False)).run()
 
     @abstractmethod
-    def pipeline(self, args: Any, return_type: Any, options: dict[str, Any], is_root: bool) -> Any:
+    def pipeline(self, args: Any, return_type: Any, options: dict[str, Any], inline: bool) -> Any:
         """A Numba pipeline whose lowering is a `CheckedLowering`."""
 
     @abstractmethod

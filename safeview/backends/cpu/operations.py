@@ -1,0 +1,66 @@
+"""The operations of `runtime.machine` on the CPU."""
+
+import ctypes
+import time
+from typing import Any
+
+from llvmlite import ir as llvm
+from numba.core import cgutils
+
+from ..llvm.callees import WORD
+
+_INT = llvm.IntType(32)
+
+
+def _pointer(builder: Any, base: Any, word: Any) -> Any:
+    return builder.gep(builder.inttoptr(base, WORD.as_pointer()), [word])
+
+
+def _add(builder: Any, base: Any, word: Any, value: Any) -> Any:
+    return builder.atomic_rmw("add", _pointer(builder, base, word), value, "monotonic")
+
+
+def _maximum(builder: Any, base: Any, word: Any, value: Any) -> Any:
+    return builder.atomic_rmw("max", _pointer(builder, base, word), value, "monotonic")
+
+
+def _compare_and_swap(builder: Any, base: Any, word: Any, expected: Any, value: Any) -> Any:
+    outcome = builder.cmpxchg(
+        _pointer(builder, base, word), expected, value, "monotonic", "monotonic"
+    )
+    return builder.extract_value(outcome, 0)
+
+
+def _load(builder: Any, base: Any, word: Any) -> Any:
+    return builder.load_atomic(_pointer(builder, base, word), "monotonic", 8)
+
+
+def _store(builder: Any, base: Any, word: Any, value: Any) -> None:
+    builder.store_atomic(value, _pointer(builder, base, word), "monotonic", 8)
+
+
+def _fence(builder: Any) -> None:
+    builder.fence("seq_cst")
+
+
+def _nanoseconds(builder: Any) -> Any:
+    timespec = cgutils.alloca_once(builder, llvm.ArrayType(WORD, 2))
+    address = ctypes.cast(ctypes.CDLL(None).clock_gettime, ctypes.c_void_p).value
+    function_type = llvm.FunctionType(_INT, [_INT, timespec.type])
+    clock = builder.inttoptr(WORD(address), function_type.as_pointer())
+    builder.call(clock, [_INT(time.CLOCK_MONOTONIC), timespec])
+    seconds, nanoseconds = cgutils.unpack_tuple(builder, builder.load(timespec))
+    return builder.add(builder.mul(seconds, WORD(10**9)), nanoseconds)
+
+
+OPERATIONS: dict[str, Any] = {
+    "add": _add,
+    "maximum": _maximum,
+    "compare_and_swap": _compare_and_swap,
+    "load": _load,
+    "store": _store,
+    "fence": _fence,
+    "nanoseconds": _nanoseconds,
+    "position": lambda builder, given: given,
+    "store_place": lambda builder, base, word: None,
+}

@@ -1,0 +1,109 @@
+"""The arrays and streams of CuPy, Numba and PyTorch."""
+
+import numpy as np
+import pytest
+from numba import cuda
+from support import faults, only_fault, run_script
+
+import safeview as sv
+
+pytestmark = pytest.mark.gpu
+
+
+def device_matrix(library):
+    host = np.zeros((3, 8), "float32")
+    if library == "numba":
+        array = cuda.to_device(host)
+        return array, array.copy_to_host
+    if library == "cupy":
+        array = pytest.importorskip("cupy").array(host)
+        return array, array.get
+    array = pytest.importorskip("torch").tensor(host, device="cuda", requires_grad=True)
+    return array, lambda: array.detach().cpu().numpy()
+
+
+def new_stream(library):
+    if library == "numba":
+        return cuda.stream()
+    if library == "cupy":
+        return pytest.importorskip("cupy").cuda.Stream(non_blocking=True)
+    return pytest.importorskip("torch").cuda.Stream()
+
+
+@pytest.mark.parametrize("library", ["cupy", "numba", "torch"])
+def test_a_viewer_makes_no_copy(library):
+    array, to_host = device_matrix(library)
+    view = sv.Dense2D(array[:, ::2]).name("even")
+    fault = only_fault(sv.for_each, (3, 5), lambda y, x: view.store((y, x), 1))
+    assert (fault.array, fault.shape, fault.threads) == ("even", (3, 4), 3)
+    assert to_host().tolist() == [[1, 0] * 4] * 3
+
+
+@pytest.mark.parametrize("library", ["cupy", "numba", "torch"])
+def test_faults_on_several_streams_keep_their_labels(library):
+    streams, out = [new_stream(library) for _ in range(3)], sv.DeviceVector(10)
+    for number, stream in enumerate(streams):
+        with sv.KernelLabel(f"stream {number}"):
+            sv.for_each(11 + number, lambda i: out.store(i, 1), sv.par_nosync.on(stream))
+    with faults() as found:
+        sv.synchronize()
+    assert [(f.label, f.threads) for f in found] == [(f"stream {n}", n + 1) for n in range(3)]
+
+
+def test_an_ordinary_kernel_on_a_stream():
+    @cuda.jit
+    def kernel(out):
+        out[cuda.grid(1)] = 1
+
+    stream = cuda.stream()
+    out = cuda.to_device(np.zeros(3), stream)
+    kernel[1, 4, stream](sv.viewer(out))
+    copied = out.copy_to_host(stream=stream)
+    assert only_fault(sv.synchronize).index == (3,)
+    assert copied.tolist() == [1, 1, 1]
+
+
+def test_a_launch_follows_the_work_queued_on_its_arrays():
+    import cupy
+
+    counter, seen, turns = sv.DeviceVector(1, "int64"), sv.DeviceVector(1, "int64"), 500_000
+
+    def slow(i):
+        for _ in range(turns):
+            counter.atomic_add(0, 1)
+
+    for _ in range(2):  # The second time, compiling does not hide a race.
+        counter[:] = 0
+        sv.for_each(1, slow, sv.par_nosync)
+        stream = cupy.cuda.Stream(non_blocking=True)
+        sv.for_each(1, lambda i: seen.store(0, counter[0]), sv.par.on(stream))
+        assert seen.to_host()[0] == turns
+
+
+def test_a_tensor_on_the_host_runs_on_the_cpu():
+    tensor = pytest.importorskip("torch").zeros(2)
+    assert only_fault(sv.for_each, 3, lambda i: tensor.store(i, 1)).device is None
+    assert tensor.tolist() == [1, 1]
+
+
+def test_a_device_vector_copies_any_array():
+    for library in ("cupy", "numba", "torch"):
+        array, _ = device_matrix(library)
+        vector = sv.DeviceVector(array)
+        assert sv.raw_pointer_cast(vector) != sv.raw_pointer_cast(array)
+        assert (vector.dtype, vector.to_host().tolist()) == ("float32", [[0] * 8] * 3)
+
+
+def test_a_fault_in_a_context_that_is_then_closed_is_not_lost(tmp_path):
+    result = run_script(
+        tmp_path,
+        """
+        from numba import cuda
+        out = cuda.device_array(1)
+        sv.for_each(2, lambda i: out.store(i, 1), sv.par_nosync)
+        cuda.synchronize()
+        cuda.close()
+        """,
+    )
+    assert result.returncode == 1, result.stderr
+    assert "write to 'out' at index 1" in result.stderr

@@ -1,0 +1,72 @@
+"""The environment variables, the choice of back end, and what importing costs."""
+
+import importlib.util
+import os
+import sys
+
+import pytest
+from support import ROOT, run_python, run_script
+
+from safeview import settings
+from safeview.backends import selection
+
+
+def test_importing_starts_no_compiler():
+    source = "import sys, safeview.pytest_plugin; print(*sys.modules)"
+    loaded = {name.partition(".")[0] for name in run_python("-c", source).stdout.split()}
+    assert "safeview" in loaded
+    assert not loaded & {"numba", "llvmlite", "cupy", "cuda", "numpy"}
+
+
+def test_release_mode_checks_nothing(tmp_path):
+    source = """
+        padded = sv.DeviceVector(6, "int64")
+        view = padded.viewer().subview(0, 3)
+
+        def kernel(i):
+            assert i != 1
+            view[i] = 1
+
+        sv.for_each(5, kernel)
+        sv.for_each(1, lambda i: view.atomic_add(i - 1, 10))
+        print(padded.to_host().tolist())
+        """
+    result = run_script(tmp_path, source, SAFEVIEW="off")
+    assert (result.stdout, result.stderr) == ("[1, 0, 11, 1, 1, 0]\n", "")
+
+
+def test_release_mode_has_the_instructions_of_plain_numba():
+    path = os.pathsep.join(sys.path)
+    result = run_python(ROOT / "tests" / "compare_release_code.py", SAFEVIEW="off", PYTHONPATH=path)
+    assert result.stdout.count("same") == 8, result.stdout + result.stderr
+
+
+def test_the_cpu_can_be_requested(tmp_path):
+    source = "print(isinstance(sv.DeviceVector(1), np.ndarray))"
+    assert run_script(tmp_path, source, SAFEVIEW_BACKEND="cpu").stdout == "True\n"
+
+
+def test_a_requested_gpu_must_exist(tmp_path):
+    environment = {"SAFEVIEW_BACKEND": "cuda", "CUDA_VISIBLE_DEVICES": ""}
+    assert "finds no GPU" in run_script(tmp_path, "sv.DeviceVector(1)", **environment).stderr
+
+
+def test_an_unknown_value_is_refused(monkeypatch):
+    monkeypatch.setenv("SAFEVIEW", "0")
+    with pytest.raises(ValueError, match="SAFEVIEW must be one of on, off, not '0'"):
+        settings.checks_enabled.__wrapped__()
+
+
+@pytest.mark.parametrize("cuda_version", [12, 13])
+def test_a_gpu_without_its_packages_is_named(monkeypatch, cuda_version):
+    monkeypatch.setattr(selection, "requested_backend", lambda: None)
+    monkeypatch.setattr(selection, "find_gpu", lambda: ("NVIDIA T4", cuda_version))
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.warns(RuntimeWarning, match=rf"NVIDIA T4 without cupy.*\[cu{cuda_version}\]"):
+        assert not selection.uses_gpu.__wrapped__()
+
+
+def test_a_numpy_that_numba_cuda_cannot_use():
+    selection.check_versions("0.30.4", "2.4.6")
+    with pytest.raises(RuntimeError, match=r"NumPy 2.5.0; run pip install 'numpy<2.5'"):
+        selection.check_versions("0.30.4", "2.5.0")

@@ -1,0 +1,22 @@
+"""The benchmark's kernels are correct, so checking must not change what they do."""
+
+import pytest
+import workloads
+from numba import cuda
+from support import compile_kernel, ptx_of
+from workload_types import ARGUMENTS
+
+
+@pytest.mark.parametrize("name", workloads.WORKLOADS)
+def test_they_compile_to_ptx_that_can_stop_a_thread(name):
+    build = compile_kernel(cuda.jit(getattr(workloads, name)), *ARGUMENTS[name])
+    assert "exit;" in ptx_of(build)
+    assert not build.kernel.waits
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", workloads.WORKLOADS)
+def test_the_benchmark_finds_equal_outputs_and_no_fault(name):
+    from overhead import compare
+
+    assert len(compare(workloads.WORKLOADS[name](1 / 64), samples=1)) == 2

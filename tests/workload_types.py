@@ -1,0 +1,16 @@
+"""Host arrays of the types that each benchmark kernel takes, for compiling it without a GPU."""
+
+import numpy as np
+
+_floats, _matrix, _ints = np.zeros(2, "f4"), np.zeros((2, 3), "f4"), np.zeros(2, "i4")
+
+ARGUMENTS = {
+    "saxpy": (_floats, _floats, _floats),
+    "gather": (_floats, _ints, _floats),
+    "stencil": (_matrix, _matrix),
+    "histogram": (_ints, _ints),
+    "spmv": (_ints, _ints, _floats, _floats, _floats),
+    "matmul": (_matrix, _matrix, _matrix),
+    "tiled_matmul": (_matrix, _matrix, _matrix),
+    "nbody": (_matrix, _floats),
+}
