@@ -1,6 +1,7 @@
 """A fault, as plain data."""
 
-from dataclasses import dataclass
+import operator
+from dataclasses import astuple, dataclass
 
 
 @dataclass(frozen=True)
@@ -38,3 +39,15 @@ class Fault:
     thread: tuple[int, ...] | None = None
     threads: int
     related: tuple[Place, ...] = ()
+
+
+@dataclass(frozen=True)
+class Losses:
+    """What a report cannot describe, and only counts."""
+
+    dropped: int = 0  # Threads that found the log full.
+    abandoned: int = 0  # Threads that gave up waiting for a stopped one.
+    unread_logs: int = 0  # Logs that held a fault when their context was destroyed.
+
+    def __add__(self, other: "Losses") -> "Losses":
+        return Losses(*map(operator.add, astuple(self), astuple(other)))

@@ -48,7 +48,7 @@ class Argument:
 
     def replace(self, **changes: Any) -> "Argument":
         kind = self.kind
-        state = dict(
+        state: dict[str, Any] = dict(
             memory=self.memory, name=self.name, allows_negative=kind.allows_negative, null=kind.null
         )
         return Argument(**(state | changes))

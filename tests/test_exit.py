@@ -17,7 +17,7 @@ MESSAGE = "write to 'out' at index 1, but its shape is (1,)"
         "fault()",
         "fault(); raise SystemExit(0)",
         "fault(); 1 / 0",
-        "import threading; threading.Timer(0.2, fault).start()",
+        "import numba, threading; sv.DeviceVector(1); threading.Timer(0.2, fault).start()",
         "import atexit; sv.for_each(1, lambda i: 0); atexit.register(fault)",
         "import atexit; atexit.register(fault); sv.for_each(1, lambda i: 0)",
     ],

@@ -94,16 +94,22 @@ def test_a_device_vector_copies_any_array():
         assert (vector.dtype, vector.to_host().tolist()) == ("float32", [[0] * 8] * 3)
 
 
-def test_a_fault_in_a_context_that_is_then_closed_is_not_lost(tmp_path):
-    result = run_script(
-        tmp_path,
-        """
+@pytest.mark.parametrize(
+    ("reset", "report"),
+    [
+        ("cuda.close()", "write to 'out' at index 1"),
+        ("driver.cuDevicePrimaryCtxReset(0)", "its CUDA context was destroyed"),
+    ],
+)
+def test_a_fault_before_a_reset_is_not_lost(tmp_path, reset, report):
+    source = f"""
+        from cuda.bindings import driver
         from numba import cuda
         out = cuda.device_array(1)
         sv.for_each(2, lambda i: out.store(i, 1), sv.par_nosync)
         cuda.synchronize()
-        cuda.close()
-        """,
-    )
+        {reset}
+        """
+    result = run_script(tmp_path, source)
     assert result.returncode == 1, result.stderr
-    assert "write to 'out' at index 1" in result.stderr
+    assert report in result.stderr

@@ -74,7 +74,8 @@ def index_values(extent, dtype):
     limits = np.iinfo(dtype)
     near = range(-extent - GUARD, extent + GUARD)
     # Values that turn into a valid index if they are truncated, or read with the wrong sign.
-    wrapping = [sign * 2**bits + d for bits in (7, 8, 16, 31, 32, 63, 64) for sign in (1, -1) for d in (-1, 0, 1)]  # fmt: skip
+    powers = [sign * 2**bits for bits in (7, 8, 16, 31, 32, 63, 64) for sign in (1, -1)]
+    wrapping = [power + offset for power in powers for offset in (-1, 0, 1)]
     pools = [range(extent), range(extent), near, [limits.min, limits.max, *wrapping]]
     pools = [[v for v in pool if limits.min <= v <= limits.max] for pool in pools]
     return st.sampled_from([pool for pool in pools if pool]).flatmap(st.sampled_from)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ..backends.selection import uses_gpu
-from ..memory import HostedDeviceArray, describe, is_array
+from ..memory import describe, is_array
 from ..runtime.ledger import synchronize
 from ..viewers import Viewer, viewer
 
@@ -15,7 +15,10 @@ if not TYPE_CHECKING and uses_gpu():
     from cupy import asnumpy as _copy_to_host
     from cupy import ndarray as _Base
 else:
-    arrays, _copy_to_host, _Base = np, np.array, HostedDeviceArray
+    import numpy as arrays
+    from numpy import array as _copy_to_host
+
+    from ..memory import HostedDeviceArray as _Base
 
 
 class DeviceVector(_Base):

@@ -177,7 +177,7 @@ class AccessFinder:
         """The temporaries such as `a[i]` in `a[i][j] = x`, whose faults count as writes."""
         ir = self._ir
         written = set()
-        read = set()
+        read: set[str] = set()
         for statement in reversed(statements):
             expression = self._expression(statement)
             if isinstance(statement, ir.SetItem | ir.StaticSetItem | ir.SetAttr):

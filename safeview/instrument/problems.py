@@ -15,7 +15,7 @@ class Problem(Exception):
 
 
 class Failure(Exception):
-    """A problem or a compiler's error, with the user's lines. `crash` is for one of neither kind."""
+    """A problem or a compiler's error, with the user's lines. `crash` holds any other error."""
 
     def __init__(self, reason: str, places: list[str], crash: Exception | None) -> None:
         super().__init__(reason)

@@ -305,7 +305,9 @@ class Rewrite:
 
     def _expand_method(self, statement: Any, emit: Callable[[Any], Any]) -> None:
         ir, call, loc = self._ir, statement.value, statement.loc
-        method = self._definition(self.func_ir, call.func) if self._op(call) == "call" else None
+        method: Any = (
+            self._definition(self.func_ir, call.func) if self._op(call) == "call" else None
+        )
         if self._op(method) != "getattr" or method.attr not in ("store", *ATOMIC_METHODS):
             return
         if self._library_value(method) is not None or call.vararg:
@@ -327,7 +329,7 @@ class Rewrite:
             statement.value = ir.Expr.call(function, args, (), loc)
 
     def _replace_statements(self, func_ir: Any, replace: Callable[[Any, Any], None]) -> None:
-        """`replace` may change each assignment, and gets a function that emits code in front of it."""
+        """`replace` may change each assignment, and gets a function that emits code before it."""
         self._index(func_ir)
         for block in func_ir.blocks.values():
             statements, block.body = block.body, []

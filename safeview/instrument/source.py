@@ -47,7 +47,7 @@ class SourceMap:
         while variable is not None and variable.name not in seen:
             seen.add(variable.name)
             definitions = func_ir._definitions[variable.name]
-            definition = definitions[0] if len(definitions) == 1 else None
+            definition: Any = definitions[0] if len(definitions) == 1 else None
             yield variable, definition
             if isinstance(definition, self._ir.Var):
                 variable = definition

@@ -48,7 +48,7 @@ class Call:
         # Arrays and numbers, with tuples flattened, and the name of the value that each is in.
         self.leaves: list[Any] = []
         self.leaf_spellings: list[str] = []
-        self._types: list[Hashable] = []
+        self._types: list[Any] = []
         values = zip((*args, *captures.values), self.spellings, strict=True)
         self._values = [self._add(value, spelling) for value, spelling in values]
         if len(self.leaves) >= 1 << layout.ARGUMENT_BITS:

@@ -55,6 +55,7 @@ class Captures:
             closure.defaults = {k: v for k, v in defaults(function).items() if k not in bound}
             key += map(_constant_key, closure.defaults.values())
         remembered = None if dispatcher is None else vars(dispatcher).setdefault(_FIRST_VALUES, {})
+        part: Hashable
         for use in code.uses:
             path, value = _look_up(function, bound, use, frozen)
             if remembered is not None and use.name not in bound and not holds_viewer(value):
@@ -218,7 +219,7 @@ class _Identity:
         return isinstance(other, _Identity) and other.value is self.value
 
 
-def _constant_key(value: Any) -> Hashable:
+def _constant_key(value: Any) -> Any:
     if isinstance(value, tuple):
         return type(value), tuple(map(_constant_key, value))
     if isinstance(value, (*NUMBERS, slice)):

@@ -64,6 +64,7 @@ def for_each(
 def _space_words(indices: Any, title: str) -> tuple[int, ...]:
     """The count, start and step, then the extents."""
     start, step = 0, 1
+    extents: tuple[int, ...]
     if isinstance(indices, range):
         count = max(0, -((indices.start - indices.stop) // indices.step))
         extents = (count,)

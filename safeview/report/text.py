@@ -4,7 +4,7 @@ import linecache
 import os
 from collections.abc import Sequence
 
-from ..faults import Fault
+from ..faults import Fault, Losses
 
 FAULTS_SHOWN = 20
 
@@ -28,15 +28,20 @@ def access_message(
     return f"{action}{'; ' if kind == 'negative-index' else ', but '}its shape is {shape}"
 
 
-def report(faults: Sequence[Fault], dropped: int = 0, abandoned: int = 0) -> str:
+def report(faults: Sequence[Fault], losses: Losses) -> str:
     parts = [_describe(fault) for fault in faults[:FAULTS_SHOWN]]
     if len(faults) > FAULTS_SHOWN:
         more = _count(len(faults) - FAULTS_SHOWN, "more fault")
         parts.append(f"... and {more}; the error's .faults has them all")
-    if abandoned:
+    if abandoned := losses.abandoned:
         parts.append(f"Abandoned while waiting for a stopped thread: {_count(abandoned, 'thread')}")
-    if dropped:
+    if dropped := losses.dropped:
         parts.append(f"The fault log overflowed; not shown: {_count(dropped, 'faulting thread')}")
+    if losses.unread_logs:
+        parts.append(
+            "A kernel faulted, but its CUDA context was destroyed before the fault was read; "
+            "call safeview.synchronize() before resetting the device"
+        )
     return "\n\n".join(parts)
 
 

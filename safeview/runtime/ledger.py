@@ -3,12 +3,12 @@
 import itertools
 import os
 import threading
-from collections.abc import Iterable
+from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from ..errors import KernelError, OutOfBoundsError
-from ..faults import Fault
+from ..faults import Fault, Losses
 from ..report.text import report
 
 Ordered = tuple[tuple[int, int], Fault]
@@ -32,19 +32,15 @@ class Device(Protocol):
 @dataclass
 class _Account:
     groups: dict[tuple[object, ...], Ordered] = field(default_factory=dict)
-    dropped: int = 0
-    abandoned: int = 0
+    losses: Losses = field(default_factory=Losses)
 
-    def add(self, faults: Iterable[Ordered], dropped: int, abandoned: int) -> None:
-        self.dropped += dropped
-        self.abandoned += abandoned
-        for order, fault in faults:
-            key = _group(fault)
-            if key in self.groups:
-                threads = fault.threads + self.groups[key][1].threads
-                order, first = min(self.groups[key], (order, fault), key=lambda item: item[0])
-                fault = replace(first, threads=threads)
-            self.groups[key] = order, fault
+    def add_fault(self, order: tuple[int, int], fault: Fault) -> None:
+        key = _group(fault)
+        if key in self.groups:
+            threads = fault.threads + self.groups[key][1].threads
+            order, first = min(self.groups[key], (order, fault), key=lambda item: item[0])
+            fault = replace(first, threads=threads)
+        self.groups[key] = order, fault
 
 
 def _group(fault: Fault) -> tuple[object, ...]:
@@ -53,7 +49,7 @@ def _group(fault: Fault) -> tuple[object, ...]:
 
 
 devices: list[Device] = []
-_accounts: dict[Owner, _Account] = {}
+_accounts: defaultdict[Owner, _Account] = defaultdict(_Account)
 _lock = threading.Lock()
 _thread = threading.local()
 
@@ -64,9 +60,14 @@ def current_owner() -> Owner:
     return _thread.owner
 
 
-def add(owner: Owner, faults: Iterable[Ordered] = (), dropped: int = 0, abandoned: int = 0) -> None:
+def add(owner: Owner, order: tuple[int, int], fault: Fault) -> None:
     with _lock:
-        _accounts.setdefault(owner, _Account()).add(faults, dropped, abandoned)
+        _accounts[owner].add_fault(order, fault)
+
+
+def add_losses(owner: Owner, losses: Losses) -> None:
+    with _lock:
+        _accounts[owner].losses += losses
 
 
 def collect(owner: Owner | None = None) -> KernelError | None:
@@ -80,13 +81,15 @@ def collect(owner: Owner | None = None) -> KernelError | None:
         for other in list(_accounts):
             if other is owner or (owner is None and not other.waiting):
                 account = _accounts.pop(other)
-                total.add(account.groups.values(), account.dropped, account.abandoned)
-    if not total.groups and not total.dropped:
+                total.losses += account.losses
+                for order, fault in account.groups.values():
+                    total.add_fault(order, fault)
+    if not total.groups and total.losses == Losses():
         return None
     faults = [fault for _, fault in sorted(total.groups.values(), key=lambda item: item[0])]
     bad_index = faults and faults[0].kind in ("out-of-bounds", "negative-index")
     error_class = OutOfBoundsError if bad_index else KernelError
-    return error_class(report(faults, total.dropped, total.abandoned), faults, total.dropped)
+    return error_class(report(faults, total.losses), faults, total.losses.dropped)
 
 
 def synchronize() -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..faults import Fault
+from ..faults import Fault, Losses
 from ..report.text import access_message
 from ..rules import bounds
 from . import layout, ledger
@@ -69,17 +69,17 @@ class Log:
             number = report[layout.SITE] % (1 << layout.SITE_BITS)
             site = origin.table.sites[number]
             if site.kind == "abandoned":
-                ledger.add(origin.owner, abandoned=entry[layout.THREADS])
+                ledger.add_losses(origin.owner, Losses(abandoned=entry[layout.THREADS]))
                 continue
             in_launch = report[layout.POSITION]
             if origin.table.threads_cooperate:
                 in_launch = entry[layout.ARRIVAL]
             order = (report[layout.SEQUENCE], in_launch)
-            ledger.add(origin.owner, [(order, self._fault(entry, origin, site))])
+            ledger.add(origin.owner, order, self._fault(entry, origin, site))
         owners = {origin.owner.number % layout.OWNERS: origin.owner for origin in self.tickets}
         for counter, owner in owners.items():
             if dropped := int(words[layout.DROPPED + counter]):
-                ledger.add(owner, dropped=dropped)
+                ledger.add_losses(owner, Losses(dropped=dropped))
 
     def _fault(self, entry: list[int], origin: Origin, site: Site) -> Fault:
         report = entry[layout.REPORT :]

@@ -1,7 +1,8 @@
 """The operations that each back end supplies to the code in `recorder` and `waiting`.
 
 `base` is an address and `word` counts 64-bit words from it. Every access is atomic and
-visible to all threads. The atomic updates return the old value.
+visible to all threads. The atomic updates return the old value, and `compare_and_swap` also
+orders the accesses around it, as a lock needs.
 """
 
 from collections.abc import Callable

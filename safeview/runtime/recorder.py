@@ -25,7 +25,6 @@ def record(report: Any) -> None:
     signal = report[layout.SIGNAL]
     if signal and not machine.load(signal, layout.LAST_PROGRESS):
         machine.compare_and_swap(signal, layout.LAST_PROGRESS, 0, machine.nanoseconds())
-        machine.fence()
 
 
 def worst_axis(report: Any) -> tuple[int, int]:
@@ -70,12 +69,10 @@ def _offer_example(entry: int, report: Any) -> None:
     # The lock is released inside the loop, so a warp in lockstep cannot wait for itself.
     while pending and machine.load(entry, layout.PRIORITY) == priority:
         if machine.compare_and_swap(entry, layout.LOCK, 0, 1) == 0:
-            machine.fence()
             if machine.load(entry, layout.PRIORITY) == priority:
                 rank = report[layout.SITE] >> layout.SITE_BITS
                 for word in range(layout.AXES + 2 * rank):
                     machine.store(entry, layout.REPORT + word, report[word])
                 machine.store_place(entry, layout.PLACE)
-            machine.fence()
-            machine.store(entry, layout.LOCK, 0)
+            machine.compare_and_swap(entry, layout.LOCK, 1, 0)
             pending = False

@@ -25,9 +25,7 @@ def _maximum(builder: Any, base: Any, word: Any, value: Any) -> Any:
 
 
 def _compare_and_swap(builder: Any, base: Any, word: Any, expected: Any, value: Any) -> Any:
-    outcome = builder.cmpxchg(
-        _pointer(builder, base, word), expected, value, "monotonic", "monotonic"
-    )
+    outcome = builder.cmpxchg(_pointer(builder, base, word), expected, value, "acq_rel", "acquire")
     return builder.extract_value(outcome, 0)
 
 

@@ -100,14 +100,14 @@ class CpuTarget(Target):
     def call_convention(self, fndesc: Any) -> Any:
         return self.target_context.call_conv
 
-    def call_cold(self, lowering: Any, compiled: Any, args: list[Any]) -> None:
+    def call_recorder(self, lowering: Any, compiled: Any, report: Any) -> None:
         # By address, so that the code is optimised once and not with every kernel.
         builder, fndesc = lowering.builder, compiled.fndesc
         convention = self.call_convention(fndesc)
         address = compiled.library.get_pointer_to_function(fndesc.llvm_func_name)
         function_type = convention.get_function_type(fndesc.restype, fndesc.argtypes)
         callee = builder.inttoptr(WORD(address), function_type.as_pointer())
-        convention.call_function(builder, callee, fndesc.restype, fndesc.argtypes, args)
+        convention.call_function(builder, callee, fndesc.restype, fndesc.argtypes, [report])
 
     def stop_thread(self, builder: Any) -> None:
         builder.ret(_STOPPED)

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...errors import KernelError
+from ...faults import Losses
 from ...runtime import layout, ledger
 from ...runtime.log import Log, Origin, Ticket
-from . import driver
+from . import driver, hooks
 from .driver import Attribute, Result, api, check
 from .kernel import CudaKernel
 
@@ -41,6 +41,15 @@ def current_device() -> "Device":
                 _devices[context_id] = Device(context_id)
                 ledger.devices.append(_devices[context_id])
     return _devices[context_id]
+
+
+@hooks.before_reset
+def _save_faults(ordinal: int) -> None:
+    for device in list(_devices.values()):
+        if device.ordinal == ordinal:
+            # A reset is also how a program recovers a dead context.
+            with contextlib.suppress(driver.CudaAPIError):
+                device.wait(None)
 
 
 class _Flight(NamedTuple):
@@ -202,10 +211,7 @@ class Device:
                 return
             ledger.devices.remove(self)
         if self._flag.value:
-            raise KernelError(
-                f"a kernel faulted on device {self.ordinal}, but its context was destroyed before "
-                "the fault was read; call safeview.synchronize() before closing or resetting it"
-            )
+            ledger.add_losses(ledger.current_owner(), Losses(unread_logs=1))
 
     @contextlib.contextmanager
     def _made_current(self) -> Iterator[None]:

@@ -1,8 +1,9 @@
-"""Intercepts numba-cuda's launches."""
+"""Intercepts numba-cuda's launches and resets."""
 
 from collections.abc import Callable
 from typing import Any
 
+from numba.cuda.cudadrv.driver import Context
 from numba.cuda.dispatcher import CUDADispatcher, ForAll
 
 Arguments = tuple[Any, ...]
@@ -28,3 +29,14 @@ def intercept(
         return plain_for_all(config, *args)
 
     CUDADispatcher.call, ForAll.__call__ = call, for_all
+
+
+def before_reset(callback: Callable[[int], None]) -> None:
+    """`callback` gets a GPU's ordinal while its memory still exists, as in `cuda.close()`."""
+    plain_reset = Context.reset
+
+    def reset(context: Any) -> None:
+        callback(int(context.device.id))
+        plain_reset(context)
+
+    Context.reset = reset

@@ -77,7 +77,8 @@ def _barrier_count(builder: Any, value: Any) -> Any:
 OPERATIONS: dict[str, Any] = {
     "add": _global_access("atom.global.add.u64 $0, [$1], $2;"),
     "maximum": _global_access("atom.global.max.s64 $0, [$1], $2;"),
-    "compare_and_swap": _global_access("atom.global.cas.b64 $0, [$1], $2, $3;"),
+    # With a fence in the recorder instead, ptxas makes all of a kernel's atomics wait for a result.
+    "compare_and_swap": _global_access("atom.acq_rel.gpu.global.cas.b64 $0, [$1], $2, $3;"),
     "load": _global_access("ld.volatile.global.u64 $0, [$1];"),
     "store": _store,
     "fence": _fence,

@@ -116,13 +116,16 @@ class CudaTarget(Target):
     def call_convention(self, fndesc: Any) -> Any:
         return fndesc.call_conv
 
-    def call_cold(self, lowering: Any, compiled: Any, args: list[Any]) -> None:
+    def call_recorder(self, lowering: Any, compiled: Any, report: Any) -> None:
         attributes = compiled.library.get_function(compiled.fndesc.llvm_func_name).attributes
         # A kernel is given the registers of its hungriest callee, and unrolling takes many.
         for attribute in ("noinline", "optsize", "minsize"):
             attributes.add(attribute)
         lowering.library.add_linking_library(compiled.library)
-        self.call(lowering.builder, compiled.fndesc, args)
+        # The result goes over the report. A slot of its own would be cleared on the hot path.
+        builder = lowering.builder
+        callee = self.declare(builder.module, compiled.fndesc)
+        builder.call(callee, [builder.bitcast(report, callee.args[0].type), report])
 
     def stop_thread(self, builder: Any) -> None:
         # Barriers and warp operations do not wait for a thread that has exited.

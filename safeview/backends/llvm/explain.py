@@ -31,7 +31,7 @@ def explain(error: Exception, closure: Closure, of_callees: list[Failure]) -> Fa
 
 def _users_line(error: Any, text: str, closure: Closure) -> tuple[str, int, str]:
     code = closure.code.code
-    loc = getattr(error, "loc", None)
+    loc: Any = getattr(error, "loc", None)
     candidates = [(loc.filename, loc.line)] if hasattr(loc, "filename") else []
     if isinstance(error, Problem) and candidates:
         # Our own locations are the user's, though maybe in a function that was inlined.

@@ -57,7 +57,7 @@ class Stops:
                 for word, value in enumerate(cgutils.unpack_tuple(builder, launch)):
                     self._store(word, value)
                 record = runtime_function(program.target, recorder.record, REPORT)
-                program.target.call_cold(self._lowering, record, [report])
+                program.target.call_recorder(self._lowering, record, report)
                 program.target.stop_thread(builder)
         return self._shared_block
 

@@ -82,8 +82,8 @@ class Target(ABC):
     def call_convention(self, fndesc: Any) -> Any: ...
 
     @abstractmethod
-    def call_cold(self, lowering: Any, compiled: Any, args: list[Any]) -> None:
-        """Calls a function of the runtime in a way that keeps it out of the caller's code."""
+    def call_recorder(self, lowering: Any, compiled: Any, report: Any) -> None:
+        """Calls the compiled `recorder.record` in a way that keeps it out of the caller's code."""
 
     @abstractmethod
     def stop_thread(self, builder: Any) -> None:
