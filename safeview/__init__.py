@@ -1,12 +1,14 @@
 """Named, bounds-checked array viewers for Numba CUDA and CuPy kernels."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from .errors import KernelError, OutOfBoundsError
 from .labels import KernelLabel
 from .policies import par, par_nosync
 from .runtime.ledger import synchronize
+from .settings import RUN_VARIABLE
 
 if TYPE_CHECKING:
     from .containers.pointer import device_ptr, raw_pointer_cast
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     from .launch.for_each import for_each
     from .launch.kernels import checked
     from .viewers import Dense1D, Dense2D, Dense3D, viewer
+    from .whole_program.enable import enable
 
 # pytest imports this package in every project, so even NumPy waits until it is needed.
 _LAZY = {
@@ -23,6 +26,7 @@ _LAZY = {
     "DeviceVector": "containers.vector",
     "checked": "launch.kernels",
     "device_ptr": "containers.pointer",
+    "enable": "whole_program.enable",
     "for_each": "launch.for_each",
     "raw_pointer_cast": "containers.pointer",
     "viewer": "viewers",
@@ -38,6 +42,7 @@ __all__ = [
     "OutOfBoundsError",
     "checked",
     "device_ptr",
+    "enable",
     "for_each",
     "par",
     "par_nosync",
@@ -56,3 +61,11 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return __all__
+
+
+# Numba reads this when it is imported, so unlike the other back ends it cannot wait for first use.
+if os.environ.get("SAFEVIEW_BACKEND") == "simulator":
+    os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
+
+if RUN_VARIABLE in os.environ:
+    importlib.import_module(".whole_program.member", __name__).join_run()

@@ -1,7 +1,12 @@
-"""A fault, as plain data."""
+"""Faults, as plain data."""
 
 import operator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
+
+KINDS = ("out-of-bounds", "negative-index", "null-pointer", "assertion", "exception")
+
+# When the launch was made, and the fault's place in it.
+Order = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -14,9 +19,16 @@ class Place:
     function: str
 
 
+@dataclass(frozen=True)
+class Unchecked(Place):
+    """An access or a whole kernel that runs without checks. `note` says what."""
+
+    kernel: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Fault:
-    """One group of threads that stopped for the same reason. See docs/reports.md."""
+    """One group of threads that faulted for the same reason. See docs/reports.md."""
 
     kind: str
     severity: str = "error"
@@ -28,6 +40,7 @@ class Fault:
     function: str
     file: str
     line: int
+    columns: tuple[int, int | None] | None = None
     launch_file: str
     launch_line: int
     device: int | None = None
@@ -37,8 +50,50 @@ class Fault:
     iteration: tuple[int, ...] | None = None
     block: tuple[int, ...] | None = None
     thread: tuple[int, ...] | None = None
-    threads: int
+    grid_dim: tuple[int, ...] | None = None
+    block_dim: tuple[int, ...] | None = None
+    threads: int | None
     related: tuple[Place, ...] = ()
+
+
+class Groups:
+    """Adds up like faults, and keeps the earliest of each as the example."""
+
+    def __init__(self) -> None:
+        self._groups: dict[tuple[object, ...], tuple[Order, Fault]] = {}
+
+    def __len__(self) -> int:
+        return len(self._groups)
+
+    def __contains__(self, fault: Fault) -> bool:
+        return _group(fault) in self._groups
+
+    def subtract(self, fault: Fault) -> None:
+        if (key := _group(fault)) in self._groups:
+            order, first = self._groups.pop(key)
+            if (left := (first.threads or 0) - (fault.threads or 0)) > 0:
+                self._groups[key] = order, replace(first, threads=left)
+
+    def add(self, order: Order, fault: Fault) -> bool:
+        """Whether the fault starts a new group."""
+        key = _group(fault)
+        if known := self._groups.get(key):
+            threads = fault.threads and fault.threads + (known[1].threads or 0)
+            order, first = min(known, (order, fault), key=operator.itemgetter(0))
+            fault = replace(first, threads=threads)
+        self._groups[key] = order, fault
+        return known is None
+
+    def ordered(self) -> list[tuple[Order, Fault]]:
+        return sorted(self._groups.values(), key=operator.itemgetter(0))
+
+    def faults(self) -> list[Fault]:
+        return [fault for _, fault in self.ordered()]
+
+
+def _group(fault: Fault) -> tuple[object, ...]:
+    site = (fault.file, fault.line, fault.columns, fault.function)
+    return fault.kind, fault.severity, fault.access, fault.label, fault.kernel, site, fault.array
 
 
 @dataclass(frozen=True)
@@ -51,3 +106,7 @@ class Losses:
 
     def __add__(self, other: "Losses") -> "Losses":
         return Losses(*map(operator.add, astuple(self), astuple(other)))
+
+    @property
+    def hide_faults(self) -> bool:
+        return bool(self.dropped or self.unread_logs)

@@ -46,6 +46,7 @@ def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
 def is_array(value: Any) -> bool:
     return (
         isinstance(value, np.ndarray)
+        or _is_simulated(value)
         or hasattr(type(value), "__cuda_array_interface__")
         or "__cuda_array_interface__" in getattr(value, "__dict__", ())
     ) and not isinstance(value, type)
@@ -56,7 +57,13 @@ def is_instance_of(value: Any, module: str, name: str) -> bool:
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
 
 
+def _is_simulated(value: Any) -> bool:
+    return is_instance_of(value, "numba.cuda.simulator.cudadrv.devicearray", "FakeCUDAArray")
+
+
 def describe(array: Any) -> Memory:
+    if _is_simulated(array):
+        return describe(np.asarray(array._ary))._replace(on_device=True)
     if is_instance_of(array, "cupy", "ndarray"):
         address, device = array.data.ptr, array.data.device_id
         return Memory(array, address, array.shape, array.strides, array.dtype, False, True, device)

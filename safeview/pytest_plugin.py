@@ -1,10 +1,39 @@
-"""Fails the test that leaves a fault unraised. pytest loads this for every project."""
+"""Fails the test that leaves a fault unraised, and adds `--safeview`.
+
+pytest loads this for every project, so it must stay light.
+"""
 
 from collections.abc import Generator
 
 import pytest
 
 from .runtime import ledger
+from .whole_program.arguments import add_options
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("safeview")
+    group.addoption("--safeview", action="store_true", help="check every Numba CUDA kernel")
+    add_options(group.addoption, "--safeview-")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    # A conftest may import Numba, and then it is too late to choose the simulator.
+    _start(early_config, early_config.known_args_namespace)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    # For when a conftest names this plugin, and for the workers of pytest-xdist.
+    _start(config, config.option)
+
+
+def _start(config: pytest.Config, arguments: object) -> None:
+    given = {k: v for k, v in vars(arguments).items() if k.startswith("safeview") and v}
+    if given and not config.pluginmanager.has_plugin("safeview-run"):
+        from .whole_program.pytest_run import PytestRun
+
+        config.pluginmanager.register(PytestRun(config, given), "safeview-run")
 
 
 def _raise_faults() -> Generator[None, None, None]:

@@ -3,6 +3,9 @@
 import functools
 import os
 
+# Describes the whole-program run that a process belongs to. Only safeview sets it.
+RUN_VARIABLE = "SAFEVIEW_RUN"
+
 
 @functools.cache
 def checks_enabled() -> bool:

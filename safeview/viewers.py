@@ -8,8 +8,7 @@ from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 import numpy as np
 
 from .memory import Memory, describe
-
-MAX_RANK = 32
+from .runtime.layout import ALLOWS_NEGATIVE, MAX_RANK, NULL
 
 
 class ArrayKind(NamedTuple):
@@ -45,6 +44,11 @@ class Argument:
         self.kind = ArrayKind(dtype, ndim, memory.layout, memory.readonly, allows_negative, null)
         # The tail of Numba's array structure.
         self.geometry = (size, dtype.itemsize, memory.address, *memory.shape, *memory.strides)
+
+    def tag(self, position: int) -> int:
+        """How a report identifies the array, as the leaf at `position` of a launch's values."""
+        flags = ALLOWS_NEGATIVE * self.kind.allows_negative | NULL * self.kind.null
+        return flags | (0 if self.name is None else position + 1)
 
     def replace(self, **changes: Any) -> "Argument":
         kind = self.kind

@@ -30,6 +30,7 @@ def test_report_of_the_first_program(backend):
             "function": "<lambda>",
             "file": __file__,
             "line": marked_line(),
+            "columns": (36, 56),
             "launch_file": __file__,
             "launch_line": marked_line(),
             "device": 0 if backend.is_gpu else None,
@@ -39,6 +40,8 @@ def test_report_of_the_first_program(backend):
             "iteration": (999,),
             "block": (3, 0, 0) if backend.is_gpu else None,
             "thread": (231, 0, 0) if backend.is_gpu else None,
+            "grid_dim": (4, 1, 1) if backend.is_gpu else None,
+            "block_dim": (256, 1, 1) if backend.is_gpu else None,
             "threads": 1,
             "related": (),
         }

@@ -36,5 +36,7 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
     assert report[2:] == [
         '  File "mes données/été 1.py", line 5, in étape',
         "    données[i] = 1",
+        "    ^^^^^^^^^^",
         "  launched at mes données/été 1.py:6",
+        "  Index 1 is 1 past the end: the valid ones are 0 to 0.",
     ]

@@ -60,10 +60,9 @@ def test_an_unknown_value_is_refused(monkeypatch):
 @pytest.mark.parametrize("cuda_version", [12, 13])
 def test_a_gpu_without_its_packages_is_named(monkeypatch, cuda_version):
     monkeypatch.setattr(selection, "requested_backend", lambda: None)
-    monkeypatch.setattr(selection, "find_gpu", lambda: ("NVIDIA T4", cuda_version))
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.warns(RuntimeWarning, match=rf"NVIDIA T4 without cupy.*\[cu{cuda_version}\]"):
-        assert not selection.uses_gpu.__wrapped__()
+        assert not selection.can_use_gpu(lambda: (["NVIDIA T4"], 1000 * cuda_version))
 
 
 def test_a_numpy_that_numba_cuda_cannot_use():

@@ -1,9 +1,13 @@
 """What safeview needs to know of Numba before a back end is chosen. It imports no compiler."""
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
 from ..memory import is_instance_of
+
+# Takes a kernel, its configuration, its arguments, and a function that launches it as Numba would.
+Router = Callable[[Any, Any, tuple[Any, ...], Callable[[], None]], None]
 
 _REGISTRIES = ("numba.core.typing.templates", "numba.cuda.typing.templates")
 _registered = dict.fromkeys(_REGISTRIES, 0)
@@ -16,7 +20,9 @@ def is_dispatcher(value: Any) -> bool:
 
 
 def is_cuda_dispatcher(value: Any) -> bool:
-    return is_instance_of(value, "numba.cuda.dispatcher", "CUDADispatcher")
+    return is_instance_of(value, "numba.cuda.dispatcher", "CUDADispatcher") or is_instance_of(
+        value, "numba.cuda.simulator.kernel", "FakeCUDAKernel"
+    )
 
 
 def is_overloaded(function: Any) -> bool:

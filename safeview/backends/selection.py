@@ -1,37 +1,69 @@
 """Chooses the back end, at first use."""
 
-import ctypes
 import functools
 import importlib.metadata
 import importlib.util
+import json
+import os
+import subprocess
+import sys
 import warnings
-
-import numpy as np
+from collections.abc import Callable
 
 from ..settings import requested_backend
+from . import probe
+
+Gpus = tuple[list[str], int]
 
 
 @functools.cache
 def uses_gpu() -> bool:
+    return can_use_gpu(probe.find_gpus)
+
+
+def uses_simulator() -> bool:
+    """Whether ordinary kernels run on Numba's simulator. `for_each` then runs on the CPU."""
+    return requested_backend() == "simulator" or os.environ.get("NUMBA_ENABLE_CUDASIM", "0") != "0"
+
+
+def choose_simulator() -> None:
+    """For this process and its children."""
+    if "numba.cuda" in sys.modules and not hasattr(sys.modules["numba.cuda"], "FakeCUDAKernel"):
+        raise ValueError(
+            "it is too late to choose Numba's CUDA simulator, because numba.cuda is already "
+            "imported; restart Python, and import safeview and call safeview.enable() first"
+        )
+    os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
+    if "numba.core.config" in sys.modules:
+        sys.modules["numba.core.config"].reload_config()
+
+
+def can_use_gpu(find_gpus: Callable[[], Gpus]) -> bool:
     requested = requested_backend()
-    if requested not in (None, "cuda"):
+    if requested == "cpu" or uses_simulator():
         return False
-    gpu = find_gpu()
-    if gpu is None:
+    names, cuda_version = find_gpus()
+    if not names:
         if requested:
             raise RuntimeError("SAFEVIEW_BACKEND is cuda, but the CUDA driver finds no GPU")
         return False
-    name, cuda_version = gpu
     missing = [m for m in ("cupy", "numba_cuda") if importlib.util.find_spec(m) is None]
     if missing:
-        install = f"pip install 'safeview[cu{13 if cuda_version >= 13 else 12}]'"
-        problem = f"safeview cannot use the {name} without {' and '.join(missing)}"
+        install = f"pip install 'safeview[cu{13 if cuda_version >= 13000 else 12}]'"
+        problem = f"safeview cannot use the {names[0]} without {' and '.join(missing)}"
         if requested:
             raise RuntimeError(f"{problem}; run {install}")
         warnings.warn(f"{problem}, so it runs on the CPU; run {install}", RuntimeWarning, 2)
         return False
-    check_versions(importlib.metadata.version("numba-cuda"), np.__version__)
+    check_versions(*map(importlib.metadata.version, ("numba-cuda", "numpy")))
     return True
+
+
+def find_gpus_apart() -> Gpus:
+    """Once this process has asked the driver, it can neither fork nor choose its devices."""
+    answer = subprocess.check_output([sys.executable, "-I", "-S", probe.__file__])
+    names, cuda_version = json.loads(answer)
+    return names, cuda_version
 
 
 def check_versions(numba_cuda: str, numpy: str) -> None:
@@ -39,20 +71,6 @@ def check_versions(numba_cuda: str, numpy: str) -> None:
         raise RuntimeError(
             f"numba-cuda {numba_cuda} does not work with NumPy {numpy}; run pip install 'numpy<2.5'"
         )
-
-
-def find_gpu() -> tuple[str, int] | None:
-    """The first GPU's name and the driver's major CUDA version. This starts no context."""
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        return None
-    device, version, name = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(256)
-    if driver.cuInit(0) or driver.cuDeviceGet(ctypes.byref(device), 0):
-        return None
-    driver.cuDeviceGetName(name, len(name), device)
-    driver.cuDriverGetVersion(ctypes.byref(version))
-    return name.value.decode(), version.value // 1000
 
 
 def _minor(version: str) -> tuple[int, ...]:

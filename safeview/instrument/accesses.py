@@ -48,15 +48,14 @@ class AccessFinder:
         self._typemap = typemap
         self._source = source
         self._callee_name = callee_name
-        statements = [s for block in func_ir.blocks.values() for s in block.body]
-        self._written = self._only_written_through(statements)
+        self._written = source.only_written_through(func_ir)
 
     def type_of(self, variable: Any) -> Any:
         found = self._typemap.get(variable.name)
         return found.type if isinstance(found, types.Optional) else found
 
     def spelling(self, array: Any) -> str:
-        return self._source.spelling(self._func_ir, array, self._is_array)
+        return self._source.spelling(self._func_ir, array, lambda got: self._is_array(got.value))
 
     def holds_memory(self, variable: Any) -> bool:
         return _holds_memory(self.type_of(variable))
@@ -172,22 +171,6 @@ class AccessFinder:
                 if getattr(definition, "op", None) == "getattr":
                     return definition.attr, [definition.value, *operands]
         return self._callee_name(callee), operands
-
-    def _only_written_through(self, statements: list[Any]) -> set[str]:
-        """The temporaries such as `a[i]` in `a[i][j] = x`, whose faults count as writes."""
-        ir = self._ir
-        written = set()
-        read: set[str] = set()
-        for statement in reversed(statements):
-            expression = self._expression(statement)
-            if isinstance(statement, ir.SetItem | ir.StaticSetItem | ir.SetAttr):
-                written.add(statement.target.name)
-            elif getattr(expression, "op", None) in ("getitem", "static_getitem", "getattr"):
-                passes_on = statement.target.name in written - read
-                (written if passes_on else read).add(expression.value.name)
-            elif isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Var):
-                read.add(statement.value.name)
-        return {name for name in written - read if not self._source.is_named(name)}
 
     def _expression(self, statement: Any) -> Any:
         is_expression = isinstance(getattr(statement, "value", None), self._ir.Expr)

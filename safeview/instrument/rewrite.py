@@ -13,6 +13,7 @@ from unittest import mock
 from ..viewers import Viewer
 from .bytecode import code_of, with_nested
 from .closures import Capture, Closure, Constant, Group, Path, Slot
+from .columns import keeping_columns
 from .problems import Problem
 from .source import SourceMap
 
@@ -25,6 +26,7 @@ class Compiler(Protocol):
     ir: Any
     ir_utils: Any
     inline_closurecall: Any
+    interpreter: Any
 
     def translate(self, function: FunctionType) -> Any:
         """The function's IR."""
@@ -99,7 +101,8 @@ class Rewrite:
         self._helper = helper
         self._expanded_lookups: set[int] = set()
         self.source = SourceMap(compiler.ir)
-        self.func_ir = self._translate(closure, ())
+        with keeping_columns(compiler.interpreter.Interpreter):
+            self.func_ir = self._translate(closure, ())
         self._slots = self._append_arguments(hidden)
         self._replace_statements(self.func_ir, self._resolve_capture)
         self._substitute_library_values()

@@ -1,6 +1,6 @@
 """Recovers from IR how the user wrote something. It needs no source text."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
@@ -25,20 +25,23 @@ class SourceMap:
     def inlined_calls(self, loc: Any) -> tuple[Place, ...]:
         return self.calls(getattr(loc, "calls", ()))
 
-    def spelling(self, func_ir: Any, variable: Any, is_array: Any) -> str:
-        """The name at the start of a subscripted expression: `a` for `a[i].T[j]`."""
+    def spelling(self, func_ir: Any, variable: Any, is_of_array: Callable[[Any], bool]) -> str:
+        """The name at the start of a subscripted expression: `a` for `a[i].T[j]`.
+
+        `is_of_array` says whether a `getattr` takes an attribute of an array.
+        """
         attributes: list[str] = []
         for step, definition in self.lineage(func_ir, variable):
             if name := self._name(step.name):
                 return ".".join([name, *attributes])
             # `state.x` names an array in a named tuple or a record; `a.T` is still `a`.
-            if self._op(definition) == "getattr" and not is_array(definition.value):
+            if self._op(definition) == "getattr" and not is_of_array(definition):
                 attributes.insert(0, definition.attr)
             elif not isinstance(definition, self._ir.Var):
                 attributes.clear()
         # A conditional expression, or the result of a call.
         choices = [d for d in func_ir._definitions[step.name] if isinstance(d, self._ir.Var)]
-        names = dict.fromkeys(self.spelling(func_ir, choice, is_array) for choice in choices)
+        names = dict.fromkeys(self.spelling(func_ir, choice, is_of_array) for choice in choices)
         return " or ".join(names) or "<array>"
 
     def lineage(self, func_ir: Any, variable: Any) -> Iterator[tuple[Any, Any]]:
@@ -79,8 +82,21 @@ class SourceMap:
                 pending += func_ir._definitions[value.name]
         return found
 
-    def is_named(self, variable: str) -> bool:
-        return self._name(variable) is not None
+    def only_written_through(self, func_ir: Any) -> set[str]:
+        """The temporaries such as `a[i]` in `a[i][j] = x`, whose faults count as writes."""
+        ir = self._ir
+        written = set()
+        read: set[str] = set()
+        for statement in reversed([s for block in func_ir.blocks.values() for s in block.body]):
+            value: Any = statement.value if isinstance(statement, ir.Assign) else None
+            if isinstance(statement, ir.SetItem | ir.StaticSetItem | ir.SetAttr):
+                written.add(statement.target.name)
+            elif self._op(value) in ("getitem", "static_getitem", "getattr"):
+                passes_on = statement.target.name in written - read
+                (written if passes_on else read).add(value.value.name)
+            elif isinstance(value, ir.Var):
+                read.add(value.name)
+        return {name for name in written - read if self._name(name) is None}
 
     def _name(self, variable: str) -> str | None:
         if variable in self.captured:

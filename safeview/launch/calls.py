@@ -10,8 +10,9 @@ from ..instrument.closures import Closure
 from ..instrument.problems import Failure
 from ..labels import current_label
 from ..memory import is_array
-from ..runtime import layout, ledger, shutdown
-from ..runtime.log import Origin
+from ..runtime import layout, ledger, observer, shutdown
+from ..runtime.decode import Origin
+from ..runtime.sites import SiteTable
 from ..settings import checks_enabled
 from ..viewers import Argument, Viewer, as_argument
 from .captures import Captures, thaw
@@ -19,7 +20,7 @@ from .captures import Captures, thaw
 if TYPE_CHECKING:
     from ..backends.llvm.build import Build, Space
 
-_OUR_FRAMES = ("safeview.", "numba.cuda.dispatcher")
+_OUR_FRAMES = ("safeview.", "numba.cuda.dispatcher", "numba.cuda.simulator")
 _INT64 = range(-(1 << 63), 1 << 63)
 
 
@@ -28,6 +29,7 @@ class _Builds:
 
     def __init__(self) -> None:
         self.state: tuple[tuple[int, ...], dict[Hashable, Build]] = ((), {})
+        self.failure: Failure | None = None
 
 
 _builds: dict[Hashable, _Builds] = {}
@@ -41,8 +43,12 @@ class Call:
         captures: Captures,
         args: Sequence[Any] = (),
         names: Sequence[str] = (),
+        is_implicit: bool = False,
     ) -> None:
+        """A call `is_implicit` if it is only checked because the whole program is."""
         self.closure = closure
+        self.is_implicit = is_implicit
+        self.negative = observer.current.negative or ("warn" if is_implicit else "error")
         self._slots = captures.values
         self.spellings = [*names, *captures.spellings]
         # Arrays and numbers, with tuples flattened, and the name of the value that each is in.
@@ -50,7 +56,7 @@ class Call:
         self.leaf_spellings: list[str] = []
         self._types: list[Any] = []
         values = zip((*args, *captures.values), self.spellings, strict=True)
-        self._values = [self._add(value, spelling) for value, spelling in values]
+        self.values = [self._add(value, spelling) for value, spelling in values]
         if len(self.leaves) >= 1 << layout.ARGUMENT_BITS:
             raise ValueError(f"{closure.name!r} takes {len(self.leaves)} values, which is too many")
 
@@ -59,11 +65,11 @@ class Call:
         return [(spelling, leaf) for spelling, leaf in pairs if isinstance(leaf, Argument)]
 
     def build(self, target: Any, space: "Space | None" = None) -> "Build":
-        key = (self.closure.key, tuple(self._types), space, target)
+        key = (self.closure.key, tuple(self._types), space, target, self.negative)
         builds = _builds.get(key) or _builds.setdefault(key, _Builds())
         return self._find(builds) or self._compile(builds, target, space)
 
-    def origin(self, build: "Build", space_rank: int = 0) -> Origin | None:
+    def origin(self, table: SiteTable, space_rank: int = 0) -> Origin | None:
         if not checks_enabled():
             return None
         frame = sys._getframe(1)
@@ -71,9 +77,7 @@ class Call:
             frame = frame.f_back
         names = tuple([leaf.name if isinstance(leaf, Argument) else None for leaf in self.leaves])
         place = frame.f_code.co_filename, frame.f_lineno
-        return Origin(
-            build.table, current_label(), *place, names, space_rank, ledger.current_owner()
-        )
+        return Origin(table, current_label(), *place, names, space_rank, ledger.current_owner())
 
     def _add(self, value: Any, spelling: str) -> Any:
         if isinstance(value, tuple):
@@ -106,18 +110,32 @@ class Call:
         with _build_lock:
             if found := self._find(builds):
                 return found
-            request = Request(
-                self.closure, self._values, self.spellings, len(self._slots), self.leaves, space
-            )
+            # The program goes on unchecked after such a failure, and will launch again.
+            if builds.failure and self.is_implicit:
+                raise builds.failure.with_traceback(None)
+            values = (self.values, self.spellings, len(self._slots), self.leaves)
             try:
-                made = build(target, request, builds.state[0])
-            except Failure:
+                made = build(
+                    target, Request(self.closure, *values, space, self.negative), builds.state[0]
+                )
+            except Failure as failure:
+                builds.failure = Failure(failure.reason, failure.places, None)
                 thaw(self.closure)
                 raise
+            announce(self.closure, made.table)
             if made.frozen != builds.state[0]:
                 builds.state = (made.frozen, {})
             builds.state[1][tuple(self._slots[at] for at in made.frozen)] = made
             return made
+
+
+def announce(closure: Closure, table: SiteTable) -> None:
+    """Says what is checked in a kernel, and what is not."""
+    code = closure.code.code
+    sites = {(site.file, site.line, site.columns) for site in table.sites if site.access}
+    observer.current.checked((code.co_filename, code.co_firstlineno, closure.name), sites)
+    for item in dict.fromkeys(table.unchecked):
+        observer.current.unchecked(item)
 
 
 def run(launch: Callable[[], None], waits: bool) -> KernelError | None:
@@ -126,6 +144,7 @@ def run(launch: Callable[[], None], waits: bool) -> KernelError | None:
     owner.waiting = waits
     try:
         launch()
+        observer.current.launched()
         return ledger.collect(owner) if waits else None
     finally:
         owner.waiting = False

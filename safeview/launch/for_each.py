@@ -13,6 +13,7 @@ from ..runtime.layout import MAX_SPACE_RANK
 from ..viewers import integers
 from .calls import Call, run
 from .captures import Captures, defaults, parameters, unwrap
+from .kernels import prepare_simulator
 
 BLOCK = 256
 # One thread an index, in the largest grid that CUDA has.
@@ -31,6 +32,7 @@ def for_each(
     `KernelError` for faults; `par_nosync` leaves them for `synchronize()`.
     """
     __tracebackhide__ = True
+    prepare_simulator()
     unwrapped = unwrap(function)
     if unwrapped is None:
         raise TypeError(f"for_each runs a lambda or a def, not {function!r}")
@@ -136,7 +138,7 @@ def _cpu_launch(call: Call, space: Any, words: tuple[int, ...]) -> Callable[[], 
     from ..backends.cpu import device, target
 
     build = call.build(target.get_target(), space)
-    packed, origin = build.packer.pack(call.leaves, words), call.origin(build, space.rank)
+    packed, origin = build.packer.pack(call.leaves, words), call.origin(build.table, space.rank)
     return lambda: device.launch(build.kernel, words[0], packed, origin)
 
 
@@ -157,5 +159,5 @@ def _gpu_launch(
     stream = streams.default() if policy.stream_handle is None else policy.stream_handle
     streams.follow_producers([array for _, array in arrays], stream)
     shape = driver.Shape((-(-words[0] // BLOCK), 1, 1), (BLOCK, 1, 1), 0, stream)
-    packed, origin = build.packer.pack(call.leaves, words), call.origin(build, space.rank)
+    packed, origin = build.packer.pack(call.leaves, words), call.origin(build.table, space.rank)
     return lambda: gpu.launch(build.kernel, shape, packed, origin, call.leaves)

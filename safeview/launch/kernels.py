@@ -3,15 +3,23 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..backends.plain_numba import is_cuda_dispatcher
-from ..backends.selection import uses_gpu
+from ..backends.plain_numba import Router, is_cuda_dispatcher
+from ..backends.selection import choose_simulator, uses_gpu, uses_simulator
+from ..backends.staging import HostStaging, Staging
 from ..instrument.problems import Failure
-from ..memory import is_instance_of
 from ..policies import stream_handle
-from .calls import Call, run
+from ..runtime.sites import SiteTable
+from .calls import Call, announce, run
 from .captures import Captures, holds_viewer, parameters
+
+
+class Prepared(NamedTuple):
+    start: Callable[[], None]
+    staging: Staging
+    # What Numba would have compiled for, if there is a compiler.
+    signature: tuple[Any, ...] | None
 
 
 class CheckedKernel:
@@ -22,30 +30,38 @@ class CheckedKernel:
         functools.update_wrapper(self, kernel.py_func)
 
     def __getitem__(self, config: Any) -> Callable[..., None]:
-        _require_gpu(self._kernel)
-        return self._configured(self._kernel[config])
+        self._require_device()
+        return functools.partial(self._launch, lambda: self._kernel[config])
 
     def forall(
         self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
     ) -> Callable[..., None]:
-        _require_gpu(self._kernel)
-        return self._configured(self._kernel.forall(ntasks, tpb, stream, sharedmem))
+        self._require_device()
+        configure = functools.partial(self._kernel.forall, ntasks, tpb, stream, sharedmem)
+        return functools.partial(self._launch, configure)
 
     def __call__(self, *args: Any) -> None:
         raise ValueError("a kernel needs a launch configuration: kernel[blocks, threads](...)")
 
-    def _configured(self, config: Any) -> Callable[..., None]:
-        return lambda *args: launch(self._kernel, config, args)
+    def _launch(self, configure: Callable[[], Any], *args: Any) -> None:
+        __tracebackhide__ = True
+        launch(self._kernel, configure(), args)
+
+    def _require_device(self) -> None:
+        if not (uses_simulator() or uses_gpu()):
+            raise RuntimeError(
+                f"the kernel {self._kernel.__name__!r} needs a GPU; without one, start the "
+                "program with `safeview run`, which uses Numba's simulator"
+            )
 
 
 def checked(kernel: Any) -> CheckedKernel:
     """The checked twin of a `@cuda.jit` kernel. It takes plain arrays, and viewers too."""
     if isinstance(kernel, CheckedKernel):
         return kernel
-    if is_instance_of(kernel, "numba.cuda.simulator.kernel", "FakeCUDAKernel"):
-        raise TypeError("checked() needs a GPU; it does not work under Numba's simulator")
     if not is_cuda_dispatcher(kernel):
         raise TypeError(f"checked() takes a @cuda.jit kernel, not {kernel!r}")
+    prepare_simulator()
     if kernel.targetoptions.get("device"):
         raise TypeError(
             f"{kernel.__name__!r} is a device function; give checked() the kernel that calls it"
@@ -53,30 +69,91 @@ def checked(kernel: Any) -> CheckedKernel:
     return CheckedKernel(kernel)
 
 
+def _leave_unchecked(kernel: Any, config: Any, args: Any, plain: Callable[[], None]) -> None:
+    plain()
+
+
+# What becomes of the launches that have no viewer. A whole-program run replaces it.
+route_others: Router = _leave_unchecked
+
+
 def route_viewer_launches() -> None:
     """From now on, a kernel that receives or captures a viewer is launched as its checked twin."""
-    if uses_gpu():
+    if uses_simulator() or uses_gpu():
+        intercept_launches()
+
+
+def prepare_simulator() -> None:
+    if uses_simulator():
+        intercept_launches()
+
+
+@functools.cache
+def intercept_launches() -> Any:
+    """Returns the back end's `hooks`. It starts no CUDA context."""
+    hooks: Any
+    if uses_simulator():
+        choose_simulator()
+        from ..backends.simulator import hooks
+    else:
         from ..backends.cuda import hooks
+    hooks.intercept(_route)
+    return hooks
 
-        hooks.intercept(_uses_viewer, launch)
+
+def _route(kernel: Any, config: Any, args: tuple[Any, ...], plain: Callable[[], None]) -> None:
+    __tracebackhide__ = True
+    if holds_viewer(tuple(args)) or _captures_viewer(kernel):
+        launch(kernel, config, args)
+    else:
+        route_others(kernel, config, args, plain)
 
 
-def _uses_viewer(kernel: Any, args: tuple[Any, ...]) -> bool:
-    if holds_viewer(tuple(args)):
-        return True
+def _captures_viewer(kernel: Any) -> bool:
     captures = Captures()
     captures.closure(kernel)
     return holds_viewer(tuple(captures.values))
 
 
-def _require_gpu(kernel: Any) -> None:
-    if not uses_gpu():
-        raise RuntimeError(
-            f"the kernel {kernel.__name__!r} needs a GPU; without one, only for_each can run"
-        )
+def launch(kernel: Any, config: Any, args: tuple[Any, ...]) -> None:
+    __tracebackhide__ = True
+    try:
+        prepared = prepare(kernel, config, args)
+    except Failure as failure:
+        raise failure.for_user(kernel.__name__) from failure.crash
+    finish(kernel, prepared)
 
 
-def make_call(kernel: Any, args: Any, to_device: Callable[[Any], Any]) -> Call:
+def prepare(kernel: Any, config: Any, args: Any, is_implicit: bool = False) -> Prepared | None:
+    """All that can refuse a launch. There is nothing to start for an empty `forall`."""
+    if getattr(config, "ntasks", None) == 0:
+        return None
+    if kernel.targetoptions.get("device"):
+        raise TypeError(f"{kernel.__name__!r} is a device function, and cannot be launched")
+    if kernel.targetoptions.get("extensions") or getattr(config, "pre_launch_callbacks", None):
+        raise TypeError(f"{kernel.__name__!r} has extensions= or callbacks, which are unsupported")
+    on_backend = _prepare_on_simulator if uses_simulator() else _prepare_on_gpu
+    return on_backend(kernel, config, args, is_implicit)
+
+
+def finish(kernel: Any, prepared: Prepared | None) -> None:
+    __tracebackhide__ = True
+    if prepared is None:
+        return
+
+    def start() -> None:
+        prepared.start()
+        prepared.staging.copy_back()
+
+    # Numba waits for these launches too, and their results are about to be used.
+    waits = prepared.staging.copies_back or bool(kernel.targetoptions.get("debug"))
+    if error := run(start, waits):
+        raise error
+
+
+def make_call(
+    kernel: Any, args: Any, to_device: Callable[[Any], Any], is_implicit: bool = False
+) -> Call:
     names, args = parameters(kernel), list(args)
     if kernel.py_func.__code__.co_flags & inspect.CO_VARARGS or len(args) != len(names):
         raise TypeError(
@@ -86,41 +163,43 @@ def make_call(kernel: Any, args: Any, to_device: Callable[[Any], Any]) -> Call:
     captures = Captures()
     closure = captures.closure(kernel)
     captures.values = list(map(to_device, captures.values))
-    return Call(closure, captures, list(map(to_device, args)), names)
+    return Call(closure, captures, list(map(to_device, args)), names, is_implicit)
 
 
-def launch(kernel: Any, config: Any, args: tuple[Any, ...]) -> None:
-    """`config` is Numba's launch configuration, or its `ForAll`."""
-    __tracebackhide__ = True
+def _prepare_on_gpu(kernel: Any, config: Any, args: Any, is_implicit: bool) -> Prepared:
     from ..backends.cuda import device, driver, staging, streams, target
 
-    is_for_all = hasattr(config, "ntasks")
-    if is_for_all and config.ntasks == 0:
-        return
-    if kernel.targetoptions.get("device"):
-        raise TypeError(f"{kernel.__name__!r} is a device function, and cannot be launched")
     gpu = device.current_device()
     stream = stream_handle(config.stream or 0)
-    staged = staging.Staging(stream)
-    call = make_call(kernel, args, staged.to_device)
-    try:
-        build = call.build(target.get_target(gpu.compute_capability))
-    except Failure as failure:
-        raise failure.for_user(kernel.__name__) from failure.crash
-    if is_for_all:
-        function = build.kernel.function(gpu.context_id)
+    staged = staging.GpuStaging(stream)
+    call = make_call(kernel, args, staged.to_device, is_implicit)
+    build = call.build(target.get_target(gpu.compute_capability))
+    function = build.kernel.function(gpu.context_id)
+    if hasattr(config, "ntasks"):
         block = config.thread_per_block or driver.best_block_size(function, config.sharedmem)
         grid = -(-config.ntasks // block)
         shape = driver.Shape((grid, 1, 1), (block, 1, 1), config.sharedmem, stream)
     else:
         shape = driver.Shape(config.griddim, config.blockdim, config.sharedmem, stream)
     streams.follow_producers([array for _, array in call.arrays()], stream)
-    packed, origin = build.packer.pack(call.leaves, ()), call.origin(build)
+    packed, origin = build.packer.pack(call.leaves, ()), call.origin(build.table)
+    start = functools.partial(gpu.launch, build.kernel, shape, packed, origin, call.leaves)
+    return Prepared(start, staged, build.signature)
+
+
+def _prepare_on_simulator(kernel: Any, config: Any, args: Any, is_implicit: bool) -> Prepared:
+    from ..backends.simulator import device
+
+    staged = HostStaging()
+    call = make_call(kernel, args, staged.to_device, is_implicit)
+    table = SiteTable(call.closure.name)
+    shape = (config.grid_dim, config.block_dim, config.dynshared_size)
+    origin = call.origin(table)
 
     def start() -> None:
-        gpu.launch(build.kernel, shape, packed, origin, call.leaves)
-        staged.copy_back()
+        try:
+            device.launch(call.closure, call.values, len(args), shape, origin, call.negative)
+        finally:
+            announce(call.closure, table)
 
-    # A launch that copies results back has waited, and the results are about to be used.
-    if error := run(start, staged.copies_back):
-        raise error
+    return Prepared(start, staged, None)

@@ -2,13 +2,33 @@
 
 import linecache
 import os
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import TextIO
 
 from ..faults import Fault, Losses
+from .hints import hints
 
 FAULTS_SHOWN = 20
 
+# Takes a text and its role: error, warning, hint or good.
+Paint = Callable[[str, str], str]
+
 _ACCESS = {"read": "read from", "write": "write to", "atomic": "atomic update of"}
+_COLOURS = {"error": "1;31", "warning": "1;33", "hint": "36", "good": "32"}
+
+
+def plain(text: str, role: str) -> str:
+    return text
+
+
+def colour(text: str, role: str) -> str:
+    return f"\x1b[{_COLOURS[role]}m{text}\x1b[0m"
+
+
+def paint_for(stream: TextIO) -> Paint:
+    is_refused = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return colour if stream.isatty() and not is_refused else plain
 
 
 def access_message(
@@ -28,37 +48,20 @@ def access_message(
     return f"{action}{'; ' if kind == 'negative-index' else ', but '}its shape is {shape}"
 
 
+def exception_message(exception: type, args: Sequence[object]) -> str:
+    title = "assertion failed" if exception is AssertionError else exception.__name__
+    return ": ".join([title, *map(str, args)])
+
+
 def report(faults: Sequence[Fault], losses: Losses) -> str:
-    parts = [_describe(fault) for fault in faults[:FAULTS_SHOWN]]
+    parts = [describe(fault) for fault in faults[:FAULTS_SHOWN]]
     if len(faults) > FAULTS_SHOWN:
-        more = _count(len(faults) - FAULTS_SHOWN, "more fault")
+        more = count(len(faults) - FAULTS_SHOWN, "more fault")
         parts.append(f"... and {more}; the error's .faults has them all")
-    if abandoned := losses.abandoned:
-        parts.append(f"Abandoned while waiting for a stopped thread: {_count(abandoned, 'thread')}")
-    if dropped := losses.dropped:
-        parts.append(f"The fault log overflowed; not shown: {_count(dropped, 'faulting thread')}")
-    if losses.unread_logs:
-        parts.append(
-            "A kernel faulted, but its CUDA context was destroyed before the fault was read; "
-            "call safeview.synchronize() before resetting the device"
-        )
-    return "\n\n".join(parts)
+    return "\n\n".join(parts + describe_losses(losses))
 
 
-def source_lines(file: str, line: int, function: str) -> list[str]:
-    """A place in the style of a traceback."""
-    lines = [f'  File "{_path(file)}", line {line}, in {printable(function)}']
-    if source := linecache.getline(file, line).strip():
-        lines.append(f"    {printable(source.expandtabs())}")
-    return lines
-
-
-def printable(text: str) -> str:
-    """Escapes what would break a line or drive a terminal."""
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
-
-
-def _describe(fault: Fault) -> str:
+def describe(fault: Fault, paint: Paint = plain) -> str:
     where = [f"in {fault.kernel!r}"]
     if fault.label is not None:
         where = [f"in {fault.label!r}"]
@@ -68,22 +71,69 @@ def _describe(fault: Fault) -> str:
         where.append(f"i={fault.iteration[0] if len(fault.iteration) == 1 else fault.iteration}")
     if fault.block is not None:
         where += [f"block {fault.block}", f"thread {fault.thread}"]
+    threads = "" if fault.threads is None else f"; {count(fault.threads, 'thread')} faulted"
     lines = [
-        printable(fault.message),
-        f"  {', '.join(where)}; {_count(fault.threads, 'thread')} faulted",
+        paint(printable(fault.message), fault.severity),
+        f"  {', '.join(where)}{threads}",
         *source_lines(fault.file, fault.line, fault.function),
     ]
+    if marks := _marks(fault):
+        lines.append(f"    {paint(marks, fault.severity)}")
     for place in fault.related:
-        lines.append(f"  {place.note} {_path(place.file)}:{place.line}, in {place.function}")
-    lines.append(f"  launched at {_path(fault.launch_file)}:{fault.launch_line}")
-    if fault.kind == "negative-index":
-        lines.append("  If the index is meant to wrap, pass a viewer made with .allow_negative().")
-    return "\n".join(lines)
+        function = printable(place.function)
+        lines.append(f"  {place.note} {path(place.file)}:{place.line}, in {function}")
+    lines.append(f"  launched at {path(fault.launch_file)}:{fault.launch_line}")
+    return "\n".join(lines + [f"  {paint(hint, 'hint')}" for hint in hints(fault)])
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def describe_losses(losses: Losses) -> list[str]:
+    lines = []
+    if abandoned := losses.abandoned:
+        lines.append(f"Abandoned while waiting for a stopped thread: {count(abandoned, 'thread')}")
+    if dropped := losses.dropped:
+        lines.append(f"The fault log overflowed; not shown: {count(dropped, 'faulting thread')}")
+    if losses.unread_logs:
+        lines.append(
+            "A kernel faulted, but its CUDA context was destroyed before the fault was read; "
+            "call safeview.synchronize() before resetting the device"
+        )
+    return lines
 
 
-def _path(file: str) -> str:
+def source_lines(file: str, line: int, function: str) -> list[str]:
+    """A place in the style of a traceback."""
+    lines = [f'  File "{path(file)}", line {line}, in {printable(function)}']
+    if source := linecache.getline(file, line).strip():
+        lines.append(f"    {_shown(source)}")
+    return lines
+
+
+def printable(text: str) -> str:
+    """Escapes what would break a line or drive a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def count(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number:,} {noun}{'' if number == 1 else plural}"
+
+
+def path(file: str) -> str:
     return printable(file.removeprefix(os.path.join(os.path.realpath("."), "")))
+
+
+def _marks(fault: Fault) -> str:
+    """Carets for under the faulty subscript."""
+    if fault.access is None or fault.columns is None:
+        return ""
+    source = linecache.getline(fault.file, fault.line).rstrip().encode(errors="replace")
+    start, end = (_width(source[:at].decode(errors="ignore").lstrip()) for at in fault.columns)
+    return " " * start + "^" * (end - start) if end > start else ""
+
+
+def _shown(source: str) -> str:
+    return printable(source.expandtabs())
+
+
+def _width(source: str) -> int:
+    visible = (c for c in _shown(source) if not unicodedata.combining(c))
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in visible)

@@ -1,13 +1,13 @@
 """The 64-bit words that kernels and the host exchange. All text stays on the host."""
 
-from ..viewers import MAX_RANK
+MAX_RANK = 32
 
 # A report is what a faulting thread knows. It starts with the launch words, which checked
 # functions pass on as a hidden argument. The host fills in those before CALLS.
 LOG = 0  # The log's address.
 ORIGIN = 1  # Stands for the kernel, label, launch site and viewer names.
 OWNER = 2  # The overflow counter of the host thread that launched.
-SEQUENCE = 3  # Orders all launches of the process.
+SEQUENCE = 3  # The time of the launch, which orders those of several processes too.
 REPEAT = 4  # Orders the launches of one origin.
 SIGNAL = 5  # The address of the launch's signal, or 0 if the kernel never waits.
 CALLS = 6  # The innermost calls that led here, CALL_BITS each.
@@ -26,6 +26,7 @@ CALL_BITS = 12
 ARGUMENT_BITS = 11  # One more than the argument's position if it has a name, or else 0.
 ALLOWS_NEGATIVE = 1 << ARGUMENT_BITS
 NULL = ALLOWS_NEGATIVE << 1
+WARNING = NULL << 1  # Only in a report: the thread goes on.
 
 # An entry of the log counts the threads with one key, and keeps the report of the first.
 KEY = 0  # Origin, site, argument and verdict.
@@ -33,8 +34,8 @@ THREADS = 1
 PRIORITY = 2  # Highest for the earliest launch, and in it for the lowest position.
 LOCK = 3
 ARRIVAL = 4  # Orders the entries by when they were made.
-PLACE = 5  # Block x, y, z and thread x, y, z.
-REPORT = PLACE + 6
+PLACE = 5  # The x, y and z of the block, the thread, the grid's size and the block's size.
+REPORT = PLACE + 12
 ENTRY_WORDS = REPORT + AXES + 2 * MAX_RANK
 
 ORIGIN_BITS = 30
@@ -42,7 +43,7 @@ POSITION_BITS = 40
 MAX_REPEAT = (1 << 22) - 1
 
 # The log is a header and a hash table of entries.
-FLAG = 0  # The address of a word of host memory, set by the first fault.
+FLAG = 0  # The address of two words of host memory, which the first faults set.
 ARRIVALS = 1
 DROPPED = 2  # For each owner, how many threads found the table full.
 OWNERS = 1024
@@ -50,6 +51,7 @@ TABLE = DROPPED + OWNERS
 ENTRY_BITS = 12
 ENTRIES = 1 << ENTRY_BITS
 LOG_WORDS = TABLE + ENTRIES * ENTRY_WORDS
+ERROR_FLAG, WARNING_FLAG = range(2)
 
 # A signal is what the threads of one launch share, so that none waits for a stopped one.
 LAST_PROGRESS = 0  # 0 until a thread faults; then the time of that, or of the last wait to end.

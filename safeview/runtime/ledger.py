@@ -4,14 +4,13 @@ import itertools
 import os
 import threading
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from ..errors import KernelError, OutOfBoundsError
-from ..faults import Fault, Losses
+from ..faults import Fault, Groups, Losses, Order
 from ..report.text import report
-
-Ordered = tuple[tuple[int, int], Fault]
+from . import observer
 
 
 class Owner:
@@ -28,24 +27,17 @@ class Device(Protocol):
     def wait(self, owner: Owner | None) -> None:
         """Waits for the launches of `owner`, or for everything, and adds their faults."""
 
+    def poll(self) -> None:
+        """Adds the faults that have happened. If there are none, it does not wait."""
+
+    def watch(self) -> None:
+        """Like `poll`, from a thread that is not the program's."""
+
 
 @dataclass
 class _Account:
-    groups: dict[tuple[object, ...], Ordered] = field(default_factory=dict)
+    groups: Groups = field(default_factory=Groups)
     losses: Losses = field(default_factory=Losses)
-
-    def add_fault(self, order: tuple[int, int], fault: Fault) -> None:
-        key = _group(fault)
-        if key in self.groups:
-            threads = fault.threads + self.groups[key][1].threads
-            order, first = min(self.groups[key], (order, fault), key=lambda item: item[0])
-            fault = replace(first, threads=threads)
-        self.groups[key] = order, fault
-
-
-def _group(fault: Fault) -> tuple[object, ...]:
-    site = (fault.file, fault.line, fault.function)
-    return (fault.kind, fault.access, fault.label, fault.kernel, site, fault.array)
 
 
 devices: list[Device] = []
@@ -60,20 +52,50 @@ def current_owner() -> Owner:
     return _thread.owner
 
 
-def add(owner: Owner, order: tuple[int, int], fault: Fault) -> None:
-    with _lock:
-        _accounts[owner].add_fault(order, fault)
+def add(owner: Owner, order: Order, fault: Fault) -> None:
+    if observer.current.found(order, fault):
+        with _lock:
+            _accounts[owner].groups.add(order, fault)
 
 
 def add_losses(owner: Owner, losses: Losses) -> None:
-    with _lock:
-        _accounts[owner].losses += losses
+    if observer.current.lost(losses):
+        with _lock:
+            _accounts[owner].losses += losses
 
 
 def collect(owner: Owner | None = None) -> KernelError | None:
     """Waits, and takes the faults of one host thread, or of all that do not take their own."""
     for device in list(devices):
         device.wait(owner)
+    return _take(owner)
+
+
+def synchronize() -> None:
+    """Waits for all launches, then raises for every fault not yet reported, and clears them."""
+    __tracebackhide__ = True
+    if error := collect():
+        raise error
+
+
+def raise_known() -> None:
+    """For after the program's own waits, which must not be made any longer."""
+    __tracebackhide__ = True
+    for device in list(devices):
+        device.poll()
+    if error := _take(None):
+        raise error
+
+
+def error_for(faults: list[Fault], losses: Losses) -> KernelError | None:
+    if not faults and not losses.hide_faults:
+        return None
+    bad_index = faults and faults[0].kind in ("out-of-bounds", "negative-index")
+    error_class = OutOfBoundsError if bad_index else KernelError
+    return error_class(report(faults, losses), faults, losses.dropped)
+
+
+def _take(owner: Owner | None) -> KernelError | None:
     if not _accounts:
         return None
     total = _Account()
@@ -82,21 +104,9 @@ def collect(owner: Owner | None = None) -> KernelError | None:
             if other is owner or (owner is None and not other.waiting):
                 account = _accounts.pop(other)
                 total.losses += account.losses
-                for order, fault in account.groups.values():
-                    total.add_fault(order, fault)
-    if not total.groups and total.losses == Losses():
-        return None
-    faults = [fault for _, fault in sorted(total.groups.values(), key=lambda item: item[0])]
-    bad_index = faults and faults[0].kind in ("out-of-bounds", "negative-index")
-    error_class = OutOfBoundsError if bad_index else KernelError
-    return error_class(report(faults, total.losses), faults, total.losses.dropped)
-
-
-def synchronize() -> None:
-    """Waits for all launches, then raises for every fault not yet reported, and clears them."""
-    __tracebackhide__ = True
-    if error := collect():
-        raise error
+                for order, fault in account.groups.ordered():
+                    total.groups.add(order, fault)
+    return error_for(total.groups.faults(), total.losses)
 
 
 def _leave_faults_to_parent() -> None:

@@ -26,7 +26,7 @@ fence: Callable[[], int] = Operation("fence")
 nanoseconds: Callable[[], int] = Operation("nanoseconds")
 # The thread's number in its launch. The CPU has to be told, so the argument is that number.
 position: Callable[[int], int] = Operation("position")
-# Writes the block and thread coordinates to the six words from `base`, `word`.
+# Writes the words of `layout.PLACE`, from `base`, `word` on.
 store_place: Callable[[int, int], int] = Operation("store_place")
 # GPU only: a block barrier that counts the threads whose argument is not 0.
 barrier_count: Callable[[int], int] = Operation("barrier_count")

@@ -16,12 +16,16 @@ def record(report: Any) -> None:
     key = report[layout.ORIGIN] << layout.SITE_BITS | site
     key = key << layout.ARGUMENT_BITS | report[layout.TAG] & layout.ALLOWS_NEGATIVE - 1
     log = report[layout.LOG]
-    entry = _find_entry(log, key << 2 | verdict)
+    entry = _find_entry(log, key << 2 | verdict, report)
+    if entry:
+        _offer_example(entry, report)
+    if report[layout.TAG] & layout.WARNING:
+        return
     if entry:
         machine.add(entry, layout.THREADS, 1)
-        _offer_example(entry, report)
     else:
-        machine.add(log, layout.DROPPED + report[layout.OWNER], 1)
+        machine.add(report[layout.LOG], layout.DROPPED + report[layout.OWNER], 1)
+        machine.store(machine.load(report[layout.LOG], layout.FLAG), layout.ERROR_FLAG, 1)
     signal = report[layout.SIGNAL]
     if signal and not machine.load(signal, layout.LAST_PROGRESS):
         machine.compare_and_swap(signal, layout.LAST_PROGRESS, 0, machine.nanoseconds())
@@ -41,7 +45,7 @@ def worst_axis(report: Any) -> tuple[int, int]:
     return worst, found
 
 
-def _find_entry(log: int, key: int) -> int:
+def _find_entry(log: int, key: int, report: Any) -> int:
     """The address of the entry for `key`, or 0 if there is no room for one."""
     home = key * GOLDEN_RATIO >> 64 - layout.ENTRY_BITS
     for probe in range(PROBES):
@@ -51,7 +55,8 @@ def _find_entry(log: int, key: int) -> int:
             found = machine.compare_and_swap(entry, layout.KEY, 0, key)
         if found == 0:
             machine.store(entry, layout.ARRIVAL, machine.add(log, layout.ARRIVALS, 1))
-            machine.store(machine.load(log, layout.FLAG), 0, 1)
+            flag = layout.WARNING_FLAG if report[layout.TAG] & layout.WARNING else layout.ERROR_FLAG
+            machine.store(machine.load(log, layout.FLAG), flag, 1)
         if found == 0 or found == key:
             return entry
     return 0

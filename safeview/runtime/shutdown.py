@@ -9,7 +9,7 @@ import os
 import sys
 import traceback
 
-from . import ledger
+from . import ledger, observer
 
 _exiting = False
 
@@ -32,7 +32,7 @@ def _register(pid: int) -> None:
 
 def _print_faults() -> bool:
     error = ledger.collect()
-    if error:
+    if error and not observer.current.prints_errors:
         print("safeview: the program ended without raising these faults:", file=sys.stderr)
         print(*traceback.format_exception_only(error), end="", file=sys.stderr, flush=True)
     return error is not None
@@ -42,11 +42,15 @@ def _at_exit() -> None:
     global _exiting
     _exiting = True
     if _print_faults():
-        # Python's handlers cannot set the status. C's run later, last first, once Python has
-        # run all of its own and closed its files.
-        libc = ctypes.CDLL(None)
-        libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(1), None)
-        libc["__cxa_atexit"](libc["fflush"], None, None)
+        fail_at_exit()
+
+
+def fail_at_exit() -> None:
+    # Python's handlers cannot set the status. C's run later, last first, once Python has run all
+    # of its own and closed its files.
+    libc = ctypes.CDLL(None)
+    libc["__cxa_atexit"](libc["_exit"], ctypes.c_void_p(1), None)
+    libc["__cxa_atexit"](libc["fflush"], None, None)
 
 
 def _at_worker_exit() -> None:

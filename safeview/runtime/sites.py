@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..faults import Place
+from ..faults import Place, Unchecked
 from . import layout
 
 
@@ -13,6 +13,7 @@ class Site(NamedTuple):
     kind: str  # access, assertion, exception or abandoned
     file: str
     line: int
+    columns: tuple[int, int | None] | None
     function: str
     inlined_calls: tuple[Place, ...]
     message: str = ""
@@ -26,7 +27,7 @@ class SiteTable:
     kernel: str
     sites: list[Site] = field(default_factory=list)
     calls: list[tuple[Place, ...]] = field(default_factory=list)
-    unchecked: list[Place] = field(default_factory=list)
+    unchecked: list[Unchecked] = field(default_factory=list)
     # If so, one thread's fault can cause another's, and time says which came first.
     threads_cooperate: bool = False
 

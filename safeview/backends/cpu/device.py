@@ -12,7 +12,8 @@ import numpy as np
 from numba import config
 
 from ...runtime import layout
-from ...runtime.log import Log, Origin
+from ...runtime.decode import Origin
+from ...runtime.log import Log
 from .kernel import CpuKernel
 
 # Enough chunks to even out the load, and small enough ones that Ctrl-C is heard.
@@ -27,16 +28,16 @@ class _HostLog(Log):
 
     def __init__(self) -> None:
         self.words = np.zeros(layout.LOG_WORDS, np.int64)
-        self.flag = np.zeros(1, np.int64)
+        self.flag = np.zeros(2, np.int64)
         self.signal = np.zeros(layout.SIGNAL_WORDS, np.int64)
         self.words[layout.FLAG] = self.flag.ctypes.data
         self.signal_address = self.signal.ctypes.data
         super().__init__(self.words.ctypes.data, None)
 
     def drain(self) -> None:
-        if self.flag[0]:
+        if self.flag.any():
             self.read(self.words)
-            self.words[layout.ARRIVALS : layout.TABLE] = self.flag[0] = self.signal[:] = 0
+            self.words[layout.ARRIVALS : layout.TABLE] = self.flag[:] = self.signal[:] = 0
             entries = self.words[layout.TABLE :].reshape(layout.ENTRIES, layout.ENTRY_WORDS)
             entries[entries[:, layout.KEY] != 0] = 0
         self.tickets.clear()

@@ -10,6 +10,7 @@ from numba.core import (
     cpu,
     errors,
     inline_closurecall,
+    interpreter,
     ir,
     ir_utils,
     lowering,
@@ -54,6 +55,7 @@ class CpuTarget(Target):
     ir = ir
     ir_utils = ir_utils
     inline_closurecall = inline_closurecall
+    interpreter = interpreter
     typeinfer = typeinfer
     typing_error = errors.TypingError
     from_dtype = staticmethod(from_dtype)

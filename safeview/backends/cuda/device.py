@@ -6,6 +6,7 @@ import math
 import mmap
 import struct
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -14,7 +15,8 @@ import numpy as np
 
 from ...faults import Losses
 from ...runtime import layout, ledger
-from ...runtime.log import Log, Origin, Ticket
+from ...runtime.decode import Origin
+from ...runtime.log import Log, Ticket
 from . import driver, hooks
 from .driver import Attribute, Result, api, check
 from .kernel import CudaKernel
@@ -23,6 +25,8 @@ SIGNALS = 4096
 # With this many origins, the log is tidied, so that host memory stays flat and the table has room.
 TIDY_AT = layout.ENTRIES // 8
 SWEEP_EVERY = 64
+# A correct program can warn in every launch, and must not pay for a read after each.
+SECONDS_BETWEEN_WARNINGS = 1
 _LAUNCH_WORDS = struct.Struct(f"{layout.CALLS}q")
 _TOO_MANY_REGISTERS = (
     Result.CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES,
@@ -36,7 +40,7 @@ _devices_lock = threading.Lock()
 def current_device() -> "Device":
     context_id = driver.current_context_id()
     if context_id not in _devices:
-        with _devices_lock:
+        with _devices_lock, driver.beside_captures():
             if context_id not in _devices:
                 _devices[context_id] = Device(context_id)
                 ledger.devices.append(_devices[context_id])
@@ -75,10 +79,12 @@ class Device:
         self._lanes: dict[tuple[ledger.Owner, int], deque[_Flight]] = {}
         self._spare_events: list[Any] = []
         self._launches = 0
+        self._has_graphs = False
+        self._last_read = 0.0
         self._tidy_at = TIDY_AT
-        # Kernels set this word, so that a clean run never copies the log. The page is ours and
+        # Kernels set these words, so that a clean run never copies the log. The page is ours and
         # not the driver's, so that it can still be read after the context is destroyed.
-        self._flag = ctypes.c_int64.from_buffer(mmap.mmap(-1, mmap.PAGESIZE))
+        self._flag = (ctypes.c_int64 * 2).from_buffer(mmap.mmap(-1, mmap.PAGESIZE))
         flag = ctypes.addressof(self._flag)
         check(api.cuMemHostRegister(flag, mmap.PAGESIZE, api.CU_MEMHOSTREGISTER_DEVICEMAP))
         self._flag_on_device = int(check(api.cuMemHostGetDevicePointer(flag, 0)))
@@ -100,21 +106,27 @@ class Device:
         kept_alive: Any,
     ) -> None:
         """`origin` is None in release mode."""
-        with self._lock:
-            self._make_room(kernel)
+        with self._lock, driver.beside_captures():
+            is_captured = driver.is_capturing(shape.stream)
+            if not is_captured:
+                self._make_room(kernel)
             ticket, signal = None, 0
             if origin is not None:
                 if kernel.waits:
-                    signal = self._spare_signals.pop()
+                    signal = self._take_signal(is_captured)
                     check(api.cuMemsetD8Async(signal, 0, 8 * layout.SIGNAL_WORDS, shape.stream))
                 ticket, words = self._log.admit(origin, signal)
                 ticket.running += 1
                 parameters += _LAUNCH_WORDS.pack(*words)
+            kernel.parameters.raw = parameters
+            if is_captured:
+                # It can be replayed at any time, so its ticket and signal are never given back.
+                self._has_graphs = True
+                return self._start(kernel, shape)
             event = self._spare_events.pop() if self._spare_events else driver.new_event()
             lane = self._lanes.setdefault((ledger.current_owner(), shape.stream), deque())
             lane.append(_Flight(event, kept_alive, ticket, signal))
             try:
-                kernel.parameters.raw = parameters
                 self._start(kernel, shape)
             finally:
                 recorded = api.cuEventRecord(event, shape.stream)
@@ -123,28 +135,56 @@ class Device:
                 self._land(lane)
 
     def wait(self, owner: ledger.Owner | None) -> None:
-        if api.cuCtxGetId(self._context) != (Result.CUDA_SUCCESS, self.context_id):
-            return self._forget_destroyed_context()
+        if self._forget_if_destroyed():
+            return
         with self._made_current():
             if owner is None:
                 check(api.cuCtxSynchronize())
             else:
-                with self._lock:
-                    events = [
-                        q[-1].event for (who, _), q in self._lanes.items() if who is owner and q
-                    ]
-                for event in events:
-                    check(api.cuEventSynchronize(event))
+                self._wait_for_lanes(owner)
             with self._lock:
                 self._sweep()
-                if self._flag.value:
+                if self._has_news() or (owner is None and any(self._flag)):
                     self._read_log()
+
+    def poll(self) -> None:
+        if self._has_news() and not self._forget_if_destroyed():
+            with self._made_current(), self._lock:
+                if self._has_news():
+                    self._read_log()
+
+    def watch(self) -> None:
+        """A poll from a thread of our own, which must not race with the replay of a graph."""
+        if self._flag[layout.ERROR_FLAG] and not self._has_graphs:
+            self.poll()
+
+    def _has_news(self) -> bool:
+        return bool(self._flag[layout.ERROR_FLAG]) or (
+            self._flag[layout.WARNING_FLAG] != 0
+            and not self._has_graphs
+            and time.monotonic() - self._last_read > SECONDS_BETWEEN_WARNINGS
+        )
+
+    def _wait_for_lanes(self, owner: ledger.Owner | None) -> None:
+        with self._lock:
+            lanes = [lane for (who, _), lane in self._lanes.items() if owner in (who, None)]
+            events = [lane[-1].event for lane in lanes if lane]
+        for event in events:
+            check(api.cuEventSynchronize(event))
+
+    def _take_signal(self, is_for_good: bool) -> int:
+        if is_for_good:
+            return int(check(api.cuMemAlloc(8 * layout.SIGNAL_WORDS)))
+        return self._spare_signals.pop()
 
     def _start(self, kernel: CudaKernel, shape: driver.Shape) -> None:
         function = kernel.function(self.context_id)
         result = driver.launch(function, shape, kernel.pointers, kernel.is_cooperative)
         # Checks take registers. A launch that fitted without them must still fit.
         if result in _TOO_MANY_REGISTERS and kernel.limit_registers(self._registers(kernel, shape)):
+            return self._start(kernel, shape)
+        # The program may have raised this limit, but on Numba's kernel and not on ours.
+        if result and driver.allow_shared_bytes(function, shape.shared_bytes):
             return self._start(kernel, shape)
         check((result,))
 
@@ -163,11 +203,11 @@ class Device:
         if self._launches % SWEEP_EVERY == 0:
             self._sweep()
         if kernel.waits and not self._spare_signals:
-            check(api.cuCtxSynchronize())
+            self._wait_for_lanes(None)
             self._sweep()
         if len(self._log.tickets) >= self._tidy_at:
             self._sweep()
-            if self._flag.value:
+            if any(self._flag):
                 self._read_log()
             self._log.forget_finished()
             self._tidy_at = len(self._log.tickets) + TIDY_AT
@@ -188,36 +228,44 @@ class Device:
                 self._spare_signals.append(flight.signal)
 
     def _read_log(self) -> None:
-        """The caller holds the lock, so once the device is idle nothing writes to the log."""
-        check(api.cuCtxSynchronize())
+        """The caller holds the lock, so once our launches end nothing writes to the log."""
+        if self._has_graphs:
+            check(api.cuCtxSynchronize())
+        self._wait_for_lanes(None)
         words = np.empty(layout.LOG_WORDS, np.int64)
-        check(api.cuMemcpyDtoH(words.ctypes.data, self._address, words.nbytes))
+        stream = self._own_stream
+        check(api.cuMemcpyDtoHAsync(words.ctypes.data, self._address, words.nbytes, stream))
+        check(api.cuStreamSynchronize(stream))
+        self._last_read = time.monotonic()
         self._log.read(words)
         self._clear_log()
         self._sweep()
         self._log.forget_finished()
 
     def _clear_log(self) -> None:
-        self._flag.value = 0
+        self._flag[:] = [0, 0]
         flag = np.array([self._flag_on_device], np.uint64)
         stream = self._own_stream
         check(api.cuMemsetD8Async(self._address, 0, 8 * layout.LOG_WORDS, stream))
         check(api.cuMemcpyHtoDAsync(self._address + 8 * layout.FLAG, flag.ctypes.data, 8, stream))
         check(api.cuStreamSynchronize(stream))
 
-    def _forget_destroyed_context(self) -> None:
+    def _forget_if_destroyed(self) -> bool:
+        if api.cuCtxGetId(self._context) == (Result.CUDA_SUCCESS, self.context_id):
+            return False
         with _devices_lock:
-            if _devices.pop(self.context_id, None) is None:
-                return
-            ledger.devices.remove(self)
-        if self._flag.value:
-            ledger.add_losses(ledger.current_owner(), Losses(unread_logs=1))
+            if _devices.pop(self.context_id, None) is not None:
+                ledger.devices.remove(self)
+                if self._flag[layout.ERROR_FLAG]:
+                    ledger.add_losses(ledger.current_owner(), Losses(unread_logs=1))
+        return True
 
     @contextlib.contextmanager
     def _made_current(self) -> Iterator[None]:
         check(api.cuCtxPushCurrent(self._context))
         try:
-            yield
+            with driver.beside_captures():
+                yield
         finally:
             api.cuCtxPopCurrent()
 

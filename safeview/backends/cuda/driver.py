@@ -1,5 +1,7 @@
 """The few calls that safeview makes to the CUDA driver."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver as api
@@ -57,9 +59,35 @@ def has_happened(event: Any) -> bool:
     return outcome[0] != Result.CUDA_ERROR_NOT_READY and not check(outcome)
 
 
+def is_capturing(stream: int) -> bool:
+    return stream not in LEGACY_STREAMS and bool(check(api.cuStreamIsCapturing(stream)))
+
+
+@contextlib.contextmanager
+def beside_captures() -> Iterator[None]:
+    """While a graph is captured, CUDA by default forbids all threads to allocate or to wait."""
+    relaxed = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    previous = check(api.cuThreadExchangeStreamCaptureMode(relaxed))
+    try:
+        yield
+    finally:
+        api.cuThreadExchangeStreamCaptureMode(previous)
+
+
+def allow_shared_bytes(function: Any, size: int) -> bool:
+    """Raises the function's limit on dynamic shared memory, if that is needed and possible."""
+    limit = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+    if size <= check(api.cuFuncGetAttribute(limit, function)):
+        return False
+    return not api.cuFuncSetAttribute(function, limit, size)[0]
+
+
 def order(earlier: int, later: int) -> None:
     """Makes the work queued on one stream from now on follow what another holds now."""
     if earlier == later or (earlier in LEGACY_STREAMS and _follows_legacy_stream(later)):
+        return
+    # A graph cannot depend on work outside it.
+    if is_capturing(earlier) or is_capturing(later):
         return
     event = new_event()
     check(api.cuEventRecord(event, earlier))

@@ -1,42 +1,103 @@
-"""Intercepts numba-cuda's launches and resets."""
+"""Intercepts numba-cuda's launches, waits and resets, and the ways around its launches."""
 
+import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
-from numba.cuda.cudadrv.driver import Context
-from numba.cuda.dispatcher import CUDADispatcher, ForAll
+from numba.cuda import compiler
+from numba.cuda.codegen import CUDACodeLibrary
+from numba.cuda.cudadrv import driver
+from numba.cuda.dispatcher import CUDADispatcher, ForAll, _Kernel
 
-Arguments = tuple[Any, ...]
+from ..patching import call_after
+from ..plain_numba import Router
+
+_OWED = "_safeview_owed_signatures"
 
 
-def intercept(
-    is_wanted: Callable[[Any, Arguments], bool],
-    launch: Callable[[Any, Any, Arguments], None],
-) -> None:
-    """Hands the wanted launches to `launch`, with their configuration or their `ForAll`."""
+def intercept(route: Router) -> None:
+    """The configuration that `route` gets is Numba's launch configuration, or its `ForAll`."""
     plain_call, plain_for_all = CUDADispatcher.call, ForAll.__call__
 
-    def call(dispatcher: Any, args: Arguments, config: Any) -> Any:
+    def call(dispatcher: Any, args: tuple[Any, ...], config: Any) -> None:
         __tracebackhide__ = True
-        if is_wanted(dispatcher, args):
-            return launch(dispatcher, config, args)
-        return plain_call(dispatcher, args, config)
+        route(dispatcher, config, args, lambda: plain_call(dispatcher, args, config))
 
-    def for_all(config: Any, *args: Any) -> Any:
+    def for_all(config: Any, *args: Any) -> None:
         __tracebackhide__ = True
-        if is_wanted(config.dispatcher, args):
-            return launch(config.dispatcher, config, args)
-        return plain_for_all(config, *args)
+        route(config.dispatcher, config, args, lambda: plain_for_all(config, *args))
 
     CUDADispatcher.call, ForAll.__call__ = call, for_all
 
 
+def after_waits(callback: Callable[[], None]) -> None:
+    for waitable in (driver.Context, driver.Stream, driver.Event):
+        call_after(waitable, "synchronize", callback)
+    call_after(driver, "device_to_host", callback)
+
+
 def before_reset(callback: Callable[[int], None]) -> None:
     """`callback` gets a GPU's ordinal while its memory still exists, as in `cuda.close()`."""
-    plain_reset = Context.reset
+    plain_reset = driver.Context.reset
 
     def reset(context: Any) -> None:
         callback(int(context.device.id))
         plain_reset(context)
 
-    Context.reset = reset
+    driver.Context.reset = reset
+
+
+def when_code_is_taken(callback: Callable[[Any], None]) -> None:
+    """`callback` gets a function whose unchecked PTX or cubin the program has asked for."""
+    plain_init, plain_compile = _Kernel.__init__, compiler._compile_pyfunc_with_fixup
+
+    def init(kernel: Any, function: Any, *args: Any, **kwargs: Any) -> None:
+        plain_init(kernel, function, *args, **kwargs)
+        kernel.library._safeview_function = function
+
+    def compile_function(function: Any, *args: Any, **kwargs: Any) -> Any:
+        compiled = plain_compile(function, *args, **kwargs)
+        callback(getattr(function, "py_func", function))
+        return compiled
+
+    def watched(getter: Any) -> Any:
+        @functools.wraps(getter)
+        def get(library: Any, *args: Any, **kwargs: Any) -> Any:
+            caller = sys._getframe(1)
+            is_numbas = caller.f_globals.get("__name__") in (_Kernel.__module__, getter.__module__)
+            function = getattr(library, "_safeview_function", None)
+            if function and (not is_numbas or caller.f_code.co_name == "inspect_asm"):
+                callback(function)
+            return getter(library, *args, **kwargs)
+
+        return get
+
+    _Kernel.__init__, compiler._compile_pyfunc_with_fixup = init, compile_function
+    for name in ("get_asm_str", "get_cubin", "get_cufunc", "get_ltoir"):
+        setattr(CUDACodeLibrary, name, watched(getattr(CUDACodeLibrary, name)))
+
+
+def has_loaded_kernels() -> bool:
+    """It does not start the driver."""
+    return any(
+        device.primary_context is not None and device.primary_context.modules
+        for device in driver.driver.devices.values()
+    )
+
+
+def owe_signature(dispatcher: Any, signature: tuple[Any, ...]) -> None:
+    """A plain launch would have compiled this, so do it if the program looks at the overloads."""
+    _compile_owed_signatures_on_demand()
+    if dispatcher._can_compile:
+        vars(dispatcher).setdefault(_OWED, {})[signature] = None
+
+
+@functools.cache
+def _compile_owed_signatures_on_demand() -> None:
+    def get(dispatcher: Any) -> Any:
+        for signature in vars(dispatcher).pop(_OWED, ()):
+            dispatcher.compile(signature)
+        return vars(dispatcher)["overloads"]
+
+    CUDADispatcher.overloads = property(get, lambda self, new: vars(self).update(overloads=new))

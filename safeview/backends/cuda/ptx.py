@@ -59,9 +59,9 @@ def _position(builder: Any, given: Any) -> Any:
 
 
 def _store_place(builder: Any, base: Any, word: Any) -> None:
-    names = [f"{name}.{axis}" for name in ("ctaid", "tid") for axis in "xyz"]
+    names = [f"{name}.{axis}" for name in ("ctaid", "tid", "nctaid", "ntid") for axis in "xyz"]
     for offset, name in enumerate(names):
-        # Read afresh, or the compiler keeps all six in registers from `_position` on.
+        # Read afresh, or the compiler keeps them in registers from `_position` on.
         value = builder.zext(assembly(builder, _INT, f"mov.u32 $0, %{name};", "=r"), WORD)
         _store(builder, base, builder.add(word, WORD(offset)), value)
 

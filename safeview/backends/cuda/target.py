@@ -13,6 +13,7 @@ from numba.cuda.core import (
     entrypoints,
     errors,
     inline_closurecall,
+    interpreter,
     ir,
     ir_utils,
     targetconfig,
@@ -54,6 +55,7 @@ class CudaTarget(Target):
     ir = ir
     ir_utils = ir_utils
     inline_closurecall = inline_closurecall
+    interpreter = interpreter
     typeinfer = typeinfer
     typing_error = errors.TypingError
     from_dtype = staticmethod(from_dtype)

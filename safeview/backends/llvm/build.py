@@ -1,7 +1,6 @@
 """Compiles a function for the arguments of one launch."""
 
 import contextlib
-import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -35,6 +34,7 @@ class Request(NamedTuple):
     slots: int
     leaves: Sequence[Any]
     space: Space | None
+    negative: str
 
 
 class Build(NamedTuple):
@@ -43,6 +43,8 @@ class Build(NamedTuple):
     table: SiteTable
     # The slots whose values are compiled in.
     frozen: tuple[int, ...]
+    # The types of the function's own arguments.
+    signature: tuple[Any, ...]
 
 
 def build(target: Target, request: Request, frozen: tuple[int, ...]) -> Build:
@@ -52,11 +54,9 @@ def build(target: Target, request: Request, frozen: tuple[int, ...]) -> Build:
         root = _compile_freezing_least(target, request, found, frozen)
         program = root.twin.program
         kernel = target.link(root, request.space is not None and request.space.is_strided)
-    for place in dict.fromkeys(program.table.unchecked):
-        message = f"safeview cannot check {place.note} in {program.table.kernel!r}"
-        warnings.warn_explicit(message, RuntimeWarning, place.file, place.line)
     passed = program.slot_types if request.space else root.args + program.slot_types
-    return Build(kernel, Packer(passed, program.space_words), program.table, tuple(program.frozen))
+    packer = Packer(passed, program.space_words)
+    return Build(kernel, packer, program.table, tuple(program.frozen), root.args)
 
 
 def _type(target: Target, request: Request, at: int) -> Any:
@@ -104,6 +104,7 @@ def _compile(target: Target, request: Request, found: list[Any], frozen: dict[in
         slot_types=tuple(found[own:]),
         frozen=frozen,
         space_words=3 + space.rank if space else 0,
+        negative=request.negative,
         tags_allow_negative=any(kind.allows_negative for kind in kinds),
         tags_null=any(kind.null for kind in kinds),
     )

@@ -29,13 +29,15 @@ def guard(lowering: Any, access: Access) -> Index | None:
     spanned = sum(not isinstance(t, types.NoneType | types.EllipsisType) for t, _, _ in items)
     words = [WORD(0)] * len(shape)
     axis = modes = 0
-    checked = []
+    checked, negatives = [], []
     for item_type, value, is_literal in items:
         if isinstance(item_type, types.Integer):
             mode = bounds.WRAPPING if is_literal else bounds.SIGNED
             mode = mode if item_type.signed else bounds.UNSIGNED
             words[axis] = value
             modes |= mode << 2 * axis
+            if mode == bounds.SIGNED and program.negative == "warn":
+                negatives.append(builder.icmp_signed("<", value, WORD(0)))
             value = _wrapped(lowering, value, shape[axis], mode, tag)
             # As unsigned, a negative index is beyond any extent.
             failures.append(builder.icmp_unsigned(">=", value, shape[axis]))
@@ -53,7 +55,14 @@ def guard(lowering: Any, access: Access) -> Index | None:
             subscripts=None if access.whole else axis,
         )
         failed = functools.reduce(builder.or_, failures)
-        lowering.stops.stop_if(failed, site, tag, modes, list(zip(words, shape, strict=True)))
+        details = (site, tag, modes, list(zip(words, shape, strict=True)))
+        lowering.stops.stop_if(failed, *details)
+        if negatives:
+            warns = functools.reduce(builder.or_, negatives)
+            if program.tags_allow_negative:
+                allowed = _has_flag(builder, tag, layout.ALLOWS_NEGATIVE)
+                warns = builder.and_(warns, builder.not_(allowed))
+            lowering.stops.warn_if(warns, *details)
     if not access.subscript:
         return None
     if not isinstance(lowering.finder.type_of(access.index), types.BaseTuple):
@@ -64,13 +73,12 @@ def guard(lowering: Any, access: Access) -> Index | None:
 
 
 def _wrapped(lowering: Any, index: Any, extent: Any, mode: int, tag: Any) -> Any:
-    builder = lowering.builder
-    if mode == bounds.UNSIGNED or (
-        mode == bounds.SIGNED and not lowering.program.tags_allow_negative
-    ):
+    builder, program = lowering.builder, lowering.program
+    needs_tag = mode == bounds.SIGNED and program.negative == "error"
+    if mode == bounds.UNSIGNED or (needs_tag and not program.tags_allow_negative):
         return index
     wraps = builder.icmp_signed("<", index, WORD(0))
-    if mode == bounds.SIGNED:
+    if needs_tag:
         wraps = builder.and_(wraps, _has_flag(builder, tag, layout.ALLOWS_NEGATIVE))
     return builder.select(wraps, builder.add(index, extent), index)
 

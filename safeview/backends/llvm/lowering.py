@@ -7,10 +7,11 @@ from llvmlite import ir as llvm
 from numba.core import cgutils, imputils, types
 from numba.core.analysis import compute_cfg_from_blocks
 
-from ...faults import Place
+from ...faults import Unchecked
 from ...instrument.accesses import Access
 from ...instrument.problems import Problem
 from ...instrument.waits import Effects, find_wait_loops
+from ...report.text import exception_message
 from ...runtime import layout
 from .callees import WORD, CalleeType, Primitive
 from .guards import Index, guard
@@ -62,9 +63,9 @@ class CheckedLowering(Base):
         self._index = None
         if what := self.finder.unchecked(inst):
             function = self.unit.source.function(inst.loc)
-            self.program.table.unchecked.append(
-                Place(what, inst.loc.filename, inst.loc.line, function)
-            )
+            table = self.program.table
+            place = (inst.loc.filename, inst.loc.line, function)
+            table.unchecked.append(Unchecked(what, *place, table.kernel))
         else:
             for access in self.finder.accesses(inst):
                 if self._has_positions(access):
@@ -146,12 +147,10 @@ class CheckedLowering(Base):
         args = tuple("..." if isinstance(a, self.ir.Var) else a for a in inst.exc_args or ())
         if not self.program.checked:
             self.return_exception(inst.exc_class, args, loc=inst.loc)
-        elif inst.exc_class is AssertionError:
-            message = ": ".join(["assertion failed", *map(str, args)])
-            self.stops.stop(self.stops.site("assertion", message=message))
         else:
-            message = _exception_message(inst.exc_class or RuntimeError, args)
-            self.stops.stop(self.stops.site("exception", message=message))
+            kind = "assertion" if inst.exc_class is AssertionError else "exception"
+            message = exception_message(inst.exc_class or RuntimeError, args)
+            self.stops.stop(self.stops.site(kind, message=message))
 
     def _catch_exceptions(self, inst: Any, blocks: list[Any]) -> None:
         """Only `return` may leave a function, so any other `ret` is one of Numba's exceptions."""
@@ -163,7 +162,7 @@ class CheckedLowering(Base):
             if raised == (ValueError, ()) and getattr(inst.value, "op", "") == "exhaust_iter":
                 message = f"ValueError: expected exactly {inst.value.count} values to unpack"
             elif raised:
-                message = _exception_message(*raised)
+                message = exception_message(*raised)
             block.instructions.pop()
             block.terminator = None
             with self.builder.goto_block(block):
@@ -188,7 +187,3 @@ class CheckedLowering(Base):
 
 def _is_grid_sync(callee_type: Any) -> bool:
     return isinstance(callee_type, types.BoundFunction) and callee_type.this.name == "GridGroup"
-
-
-def _exception_message(exception: type, args: tuple[Any, ...]) -> str:
-    return ": ".join([exception.__name__, *map(str, args)])

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from ...runtime import layout
 from ...viewers import Argument, RecordArgument
 
 Encoder = Callable[[Any, int], tuple[Any, ...]]
@@ -85,9 +84,4 @@ def _integer(value: Any, position: int) -> tuple[int]:
 
 
 def _array(array: Argument, position: int) -> tuple[int, ...]:
-    tag = 0 if array.name is None else position + 1
-    if array.kind.allows_negative:
-        tag |= layout.ALLOWS_NEGATIVE
-    if array.kind.null:
-        tag |= layout.NULL
-    return (0, tag, *array.geometry)
+    return (0, array.tag(position), *array.geometry)

@@ -36,6 +36,7 @@ class Program:
     slot_types: tuple[Any, ...] = ()
     frozen: dict[int, Any] = field(default_factory=dict)
     space_words: int = 0
+    negative: str = "error"
     # Whether an array's tag can hold these flags. If not, no guard reads the tag.
     tags_allow_negative: bool = False
     tags_null: bool = False

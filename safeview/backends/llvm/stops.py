@@ -1,14 +1,18 @@
-"""The cold code of a checked function: it fills in a report, records it and ends the thread."""
+"""The cold code of a checked function: it fills in a report, records it, and may end the thread."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from numba.core import cgutils
 
+from ...instrument.columns import columns_of
 from ...runtime import layout, recorder
 from ...runtime.sites import Site
 from .callees import WORD
 from .program import REPORT, Program, runtime_function
+
+# An index and an extent for each axis.
+Axes = Sequence[tuple[Any, Any]]
 
 
 class Stops:
@@ -24,42 +28,53 @@ class Stops:
 
     def site(self, kind: str, **details: Any) -> Site:
         loc, source = self._lowering.loc, self._lowering.unit.source
-        place = (loc.filename, loc.line, source.function(loc), source.inlined_calls(loc))
+        columns = columns_of(getattr(loc, "position", None))
+        place = (loc.filename, loc.line, columns, source.function(loc), source.inlined_calls(loc))
         return Site(kind, *place, **details)
 
-    def stop(
-        self, site: Site, tag: Any = None, modes: int = 0, axes: Sequence[tuple[Any, Any]] = ()
-    ) -> None:
-        """Ends the current block. `axes` holds an index and an extent for each axis."""
+    def stop(self, site: Site, tag: Any = None, modes: int = 0, axes: Axes = ()) -> None:
+        """Ends the current block."""
+        self._describe(site, WORD(0) if tag is None else tag, modes, axes)
+        self._lowering.builder.branch(self._record_and_stop())
+
+    def stop_if(self, condition: Any, site: Site, *details: Any) -> None:
+        with cgutils.if_unlikely(self._lowering.builder, condition):
+            self.stop(site, *details)
+
+    def warn_if(self, condition: Any, site: Site, tag: Any, modes: int, axes: Axes) -> None:
+        builder = self._lowering.builder
+        with cgutils.if_unlikely(builder, condition):
+            self._describe(site, builder.or_(tag, WORD(layout.WARNING)), modes, axes)
+            self._record()
+
+    def _describe(self, site: Site, tag: Any, modes: int, axes: Axes) -> None:
         program = self._program
         program.highest_rank = max(program.highest_rank, len(axes))
         number = program.table.add_site(site)
         self._store(layout.SITE, WORD(number | len(axes) << layout.SITE_BITS))
-        self._store(layout.TAG, WORD(0) if tag is None else tag)
+        self._store(layout.TAG, tag)
         self._store(layout.MODES, WORD(modes))
         for axis, (index, extent) in enumerate(axes):
             self._store(layout.AXES + 2 * axis, index)
             self._store(layout.AXES + 2 * axis + 1, extent)
-        self._lowering.builder.branch(self._record_and_stop())
-
-    def stop_if(self, condition: Any, site: Site, *details: Any) -> None:
-        builder = self._lowering.builder
-        with cgutils.if_unlikely(builder, condition):
-            self.stop(site, *details)
 
     def _record_and_stop(self) -> Any:
         if self._shared_block is None:
-            builder, program = self._lowering.builder, self._program
+            builder = self._lowering.builder
             self._shared_block = builder.append_basic_block("safeview.stop")
             self.exits.add(self._shared_block)
             with builder.goto_block(self._shared_block):
-                launch, report = self._lowering.fnargs[-2:]
-                for word, value in enumerate(cgutils.unpack_tuple(builder, launch)):
-                    self._store(word, value)
-                record = runtime_function(program.target, recorder.record, REPORT)
-                program.target.call_recorder(self._lowering, record, report)
-                program.target.stop_thread(builder)
+                self._record()
+                self._program.target.stop_thread(builder)
         return self._shared_block
+
+    def _record(self) -> None:
+        target = self._program.target
+        launch, report = self._lowering.fnargs[-2:]
+        for word, value in enumerate(cgutils.unpack_tuple(self._lowering.builder, launch)):
+            self._store(word, value)
+        record = runtime_function(target, recorder.record, REPORT)
+        target.call_recorder(self._lowering, record, report)
 
     def _store(self, word: int, value: Any) -> None:
         builder = self._lowering.builder

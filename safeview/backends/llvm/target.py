@@ -19,6 +19,7 @@ class Target(ABC):
     ir: Any
     ir_utils: Any
     inline_closurecall: Any
+    interpreter: Any
     typeinfer: Any
     typing_error: type[Exception]
     from_dtype: Any

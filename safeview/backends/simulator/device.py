@@ -1,0 +1,75 @@
+"""Runs one launch on the simulator's threads."""
+
+import contextlib
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numba.cuda.simulator.kernel import BlockManager
+
+from ...instrument.closures import Closure
+from ...memory import as_numpy
+from ...runtime.decode import Origin
+from ...runtime.sites import Site
+from ...viewers import Argument, RecordArgument
+from .arrays import Record, checked_array, for_kernel
+from .device_api import DeviceApi
+from .monitor import Dims, Monitor, Stopped
+from .subscripts import columns_at
+from .twins import Twins
+
+
+def launch(
+    closure: Closure,
+    values: Sequence[Any],
+    own: int,
+    config: tuple[Dims, Dims, int],
+    origin: Origin | None,
+    negative: str,
+) -> None:
+    """`values` holds `own` arguments, then the slots. The origin's table gets the sites."""
+    grid, block, shared_bytes = config
+    monitor = Monitor(origin, negative, grid, block)
+    positions = itertools.count()
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple.__new__(type(value), map(convert, value))
+        position = next(positions)
+        if isinstance(value, RecordArgument):
+            return Record(as_numpy(value.memory)[()], monitor)  # type: ignore[arg-type]
+        if isinstance(value, Argument):
+            return checked_array(_as_numpy(value), monitor, value.tag(position))
+        return for_kernel(value, monitor)
+
+    values = list(map(convert, values))
+    api = DeviceApi(monitor, grid, block, shared_bytes)
+    kernel = Twins(monitor, api, values[own:]).of(closure)
+
+    def run_thread() -> None:
+        monitor.thread_begins()
+        try:
+            with contextlib.suppress(Stopped), np.errstate(all="ignore"):
+                kernel(*values[:own])
+                monitor.thread_ends()
+        except Exception as error:
+            if not monitor.record_exception(error):
+                raise
+
+    try:
+        for z, y, x in np.ndindex(*reversed(grid)):
+            BlockManager(run_thread, grid, block, False).run((x, y, z))
+    finally:
+        monitor.finish()
+        for code, offset, line in list(monitor.accesses) if origin else ():
+            place = (code.co_filename, line, columns_at(code, offset), code.co_name, ())
+            origin.table.add_site(Site("access", *place, access="read"))  # type: ignore[union-attr]
+
+
+def _as_numpy(array: Argument) -> np.ndarray:
+    if array.kind.null:
+        return np.lib.stride_tricks.as_strided(
+            np.zeros(1, array.kind.dtype), array.memory.shape, [0] * array.kind.ndim
+        )
+    return as_numpy(array.memory)

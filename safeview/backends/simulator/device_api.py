@@ -1,0 +1,102 @@
+"""What `cuda` means inside a simulated kernel."""
+
+import functools
+import math
+import sys
+from collections.abc import Callable
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+from numba import cuda
+from numba.cuda.simulator.kernelapi import FakeCUDAAtomic, FakeCUDALocal, FakeCUDAModule
+
+from .arrays import checked_array
+from .monitor import Dims, Monitor
+
+_STUBS = "numba.cuda.safeview_stubs"
+_ATOMIC_NAMES = [name for name in vars(FakeCUDAAtomic) if not name.startswith("_")]
+_NAMESPACES = {
+    "atomic": _ATOMIC_NAMES,
+    "local": ["array"],
+    "shared": ["array"],
+    "const": ["array_like"],
+}
+
+
+class DeviceApi(FakeCUDAModule):
+    def __init__(self, monitor: Monitor, grid: Dims, block: Dims, shared_bytes: int) -> None:
+        super().__init__(grid, block, shared_bytes)
+        self._monitor = monitor
+        self._dynamic_memory = np.zeros(shared_bytes, np.uint8)
+        self._shared_arrays: dict[tuple[Any, int], np.ndarray] = {}
+        self._atomic = SimpleNamespace(**{name: _atomic(name) for name in _ATOMIC_NAMES})
+        self._local = SimpleNamespace(array=self._local_array)
+        self._shared = SimpleNamespace(array=self._shared_array)
+        self._cg = SimpleNamespace(this_grid=lambda: SimpleNamespace(sync=self._sync_grid))
+        for name in ("ldca", "ldcg", "ldcs", "ldlu", "ldcv"):
+            setattr(self, name, lambda array, index: array.read(sys._getframe(1), index))
+        for name in ("stcg", "stcs", "stwb", "stwt"):
+            setattr(self, name, lambda array, *rest: array.write(sys._getframe(1), *rest))
+
+    def __getattr__(self, name: str) -> Any:
+        if not hasattr(cuda, name):
+            raise NotImplementedError(f"cuda.{name} needs a GPU; Numba's simulator lacks it")
+        return getattr(cuda, name)
+
+    def resolve(self, value: Any) -> Any:
+        """What a captured value, such as an imported `grid`, stands for in this launch."""
+        if isinstance(value, type) and value.__module__ == _STUBS:
+            return functools.reduce(getattr, value.__qualname__.split("."), self)
+        return self if value is cuda else value
+
+    def syncthreads(self) -> None:
+        super().syncthreads()
+        self._monitor.passed_barrier()
+
+    def threadfence(self, *_: int) -> None:
+        self._monitor.poll()
+
+    threadfence_block = threadfence_system = nanosleep = threadfence
+
+    def _sync_grid(self) -> None:
+        if math.prod(self.gridDim) > 1:
+            raise NotImplementedError(
+                "a grid sync needs a GPU; Numba's simulator runs one block at a time"
+            )
+        self.syncthreads()
+        self._monitor.abandon_after_fault()
+
+    def _local_array(self, shape: Any, dtype: Any, alignment: int | None = None) -> Any:
+        return checked_array(FakeCUDALocal().array(shape, dtype), self._monitor)
+
+    def _shared_array(self, shape: Any, dtype: Any, alignment: int | None = None) -> Any:
+        array = FakeCUDALocal().array(shape, dtype)
+        if shape == 0:
+            whole_items = self._dynamic_memory.size // array.itemsize * array.itemsize
+            array = self._dynamic_memory[:whole_items].view(array.dtype)
+        else:
+            caller = sys._getframe(1)
+            array = self._shared_arrays.setdefault((caller.f_code, caller.f_lasti), array)
+        return checked_array(array, self._monitor)
+
+
+def _atomic(name: str) -> Callable[..., Any]:
+    def update(array: Any, *operands: Any) -> Any:
+        if name == "compare_and_swap":
+            return array.update(sys._getframe(1), "cas", (0,) * array.ndim, list(operands))
+        return array.update(sys._getframe(1), name, operands[0], list(operands[1:]))
+
+    return update
+
+
+def add_stubs(module: ModuleType) -> None:
+    """The simulator's `cuda` lacks the device's names, which imports and `for_each` look up."""
+
+    def stub(path: str, **members: type) -> type:
+        return type(path, (), {"__module__": _STUBS, "__qualname__": path, **members})
+
+    for name in vars(FakeCUDAModule):
+        if not name.startswith("_") and not hasattr(module, name):
+            members = {member: stub(f"{name}.{member}") for member in _NAMESPACES.get(name, ())}
+            setattr(module, name, stub(name, **members))

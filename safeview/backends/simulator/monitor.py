@@ -1,0 +1,182 @@
+"""Judges the accesses of one simulated launch, and records its faults."""
+
+import dis
+import math
+import operator
+import threading
+import time
+import traceback
+from collections.abc import Iterable, Sequence
+from types import CodeType, FrameType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ...faults import Groups, Losses, Place
+from ...report.text import exception_message
+from ...rules import bounds
+from ...runtime import layout, ledger, waiting
+from ...runtime.decode import Origin, decode
+from ...runtime.recorder import worst_axis
+from ...runtime.sites import Site
+from .subscripts import columns_at, subscript_in
+
+# Python threads are slow, so a loop gets longer than compiled code does to show that it ends.
+PATIENCE_SECONDS = 2
+
+Dims = tuple[int, int, int]
+# A frame's code, instruction offset and line.
+Step = tuple[CodeType, int, int]
+
+
+class Stopped(BaseException):
+    """Ends a thread. The kernel's own `except Exception` must not catch it."""
+
+
+class Monitor:
+    """`origin` is None in release mode."""
+
+    def __init__(self, origin: Origin | None, negative: str, grid: Dims, block: Dims) -> None:
+        self._origin, self._negative, self._grid, self._block = origin, negative, grid, block
+        self._started = time.monotonic_ns()
+        self._lock = threading.Lock()
+        self._groups = Groups()
+        self._abandoned = 0
+        self._last_progress: float | None = None  # None until a thread faults.
+        self._thread = threading.local()
+        # Of the user's functions. NumPy's own Python code indexes these arrays too.
+        self.codes: set[CodeType] = set()
+        self.accesses: set[Step] = set()
+
+    def check(
+        self,
+        frame: FrameType,
+        access: str,
+        tag: int,
+        shape: tuple[int, ...],
+        index: Any,
+        is_method: bool = False,
+    ) -> Any:
+        """Returns an index that NumPy reads as Numba would, or stops the thread."""
+        if frame.f_code not in self.codes:
+            return index
+        items = [_as_integer(item) for item in (index if isinstance(index, tuple) else [index])]
+        subscript = subscript_in(frame, len(items), is_method)
+        spanned = sum(item is not None and item is not ... for item in items)
+        if spanned > len(shape) or (access == "atomic" and spanned < len(shape)):
+            raise TypeError(f"{subscript.array!r} has rank {len(shape)}, but is given {index!r}")
+        if any(isinstance(item, float | np.floating) for item in items):
+            raise TypeError(f"{subscript.array!r} is indexed with a float, {index!r}")
+        if self._origin is None:
+            return tuple(items)
+        self.accesses.add(_step(frame))
+        report = [0] * layout.AXES + [word for extent in shape for word in (0, extent)]
+        report[layout.SITE], report[layout.TAG] = len(shape) << layout.SITE_BITS, tag
+        axis = 0
+        for item, is_literal in zip(items, subscript.literals, strict=True):
+            if isinstance(item, int):
+                report[layout.AXES + 2 * axis] = item
+                mode = bounds.WRAPPING if is_literal else bounds.SIGNED
+                report[layout.MODES] |= mode << 2 * axis
+            axis += len(shape) - spanned if item is ... else item is not None
+        verdict, _ = worst_axis(report)
+        effect = self._negative if verdict == bounds.NEGATIVE else "error"
+        if verdict != bounds.IN_BOUNDS and effect != "allow":
+            report[layout.TAG] |= layout.WARNING if effect == "warn" else 0
+            steps = [_step(outer) for outer, _ in traceback.walk_stack(frame)]
+            access = "write" if access == "read" and subscript.is_written_through else access
+            details = {"access": access, "array": subscript.array, "subscripts": axis or None}
+            self._record(report, steps, "access", **details)
+            if effect == "error":
+                raise Stopped
+        return tuple(items)
+
+    def refuse_write(self, frame: FrameType, is_method: bool = False) -> NoReturn:
+        array = subscript_in(frame, 1, is_method).array
+        raise TypeError(f"the kernel writes to {array!r}, which is const (read-only)")
+
+    def record_exception(self, error: Exception) -> bool:
+        """False for one that compiled code does not raise, such as a division by zero."""
+        steps: list[Step] = []
+        entry = error.__traceback__
+        while entry is not None:
+            steps.insert(0, (entry.tb_frame.f_code, entry.tb_lasti, entry.tb_lineno))
+            entry = entry.tb_next
+        code, offset, _ = next((step for step in steps if step[0] in self.codes), steps[0])
+        opcode = dis.opname[code.co_code[offset]]
+        is_subscript = any(part in opcode for part in ("SUBSCR", "SLICE", "UNPACK"))
+        is_misfit = isinstance(error, IndexError | ValueError) and is_subscript
+        is_raised = opcode == "RAISE_VARARGS" and code in self.codes
+        if not (is_raised or is_misfit or str(error).startswith("range() arg 3")):
+            return False
+        if self._origin is not None:
+            kind = "assertion" if type(error) is AssertionError else "exception"
+            message = exception_message(type(error), error.args)
+            self._record([0] * layout.AXES, steps, kind, message=message)
+        return True
+
+    def thread_begins(self) -> None:
+        self._thread.barriers = self._thread.polls = 0
+
+    def thread_ends(self) -> None:
+        if self._last_progress is not None:
+            self._last_progress = time.monotonic()
+
+    def passed_barrier(self) -> None:
+        self._thread.barriers += 1
+
+    def poll(self) -> None:
+        """For each operation with which a thread may be waiting for one that has stopped."""
+        self._thread.polls += 1
+        last = self._last_progress
+        if last is None or self._thread.polls < waiting.POLL_TURNS:
+            return
+        if time.monotonic() - last > PATIENCE_SECONDS:
+            self.abandon_after_fault()
+
+    def abandon_after_fault(self) -> None:
+        if self._last_progress is not None:
+            with self._lock:
+                self._abandoned += 1
+            raise Stopped
+
+    def finish(self) -> None:
+        if self._origin is None:
+            return
+        with self._lock:
+            for order, fault in self._groups.ordered():
+                ledger.add(self._origin.owner, order, fault)
+        if self._abandoned:
+            ledger.add_losses(self._origin.owner, Losses(abandoned=self._abandoned))
+
+    def _record(self, report: list[int], steps: Iterable[Step], kind: str, **details: Any) -> None:
+        assert self._origin is not None
+        (code, offset, line), *callers = (step for step in steps if step[0] in self.codes)
+        calls = tuple(Place("called from", c.co_filename, at, c.co_name) for c, _, at in callers)
+        place = (code.co_filename, line, columns_at(code, offset), code.co_name, calls)
+        thread: Any = threading.current_thread()
+        block, within = tuple(thread.blockIdx), tuple(thread.threadIdx)
+        coordinates = (*block, *within, *self._grid, *self._block)
+        fault = decode(report, coordinates, 1, self._origin, Site(kind, *place, **details), None)
+        # A fault before a barrier may cause one after it, so it comes first.
+        phase = _rank(block, self._grid) << 32 | self._thread.barriers
+        position = phase * math.prod(self._block) + _rank(within, self._block)
+        with self._lock:
+            self._groups.add((self._started, position), fault)
+            if fault.severity == "error":
+                self._last_progress = time.monotonic()
+
+
+def _step(frame: FrameType) -> Step:
+    return frame.f_code, frame.f_lasti, frame.f_lineno
+
+
+def _rank(coordinates: Sequence[int], dims: Dims) -> int:
+    return int(np.ravel_multi_index(coordinates, dims, order="F"))
+
+
+def _as_integer(item: Any) -> Any:
+    """To NumPy a boolean is a mask, and to Numba 0 or 1."""
+    if isinstance(item, int | np.integer | np.bool_):
+        return int(item)
+    return operator.index(item) if isinstance(item, np.ndarray) and item.ndim == 0 else item

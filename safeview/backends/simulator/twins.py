@@ -1,0 +1,105 @@
+"""Copies of a kernel and its helpers that see checked arrays, and this launch's `cuda`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+
+from ...instrument.bytecode import with_nested
+from ...instrument.closures import Capture, Closure, Group, Path, Slot
+from ...instrument.rewrite import call_signature, stand_in
+from ...memory import is_instance_of
+from .arrays import for_kernel
+from .device_api import DeviceApi
+from .monitor import Monitor
+
+
+class _Overlay:
+    """A module with some of its attributes replaced."""
+
+    def __init__(self, base: Any, replaced: dict[str, Any]) -> None:
+        vars(self).update(replaced, _base=base)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._base, name)
+
+
+class Twins:
+    def __init__(self, monitor: Monitor, api: DeviceApi, slots: Sequence[Any]) -> None:
+        self._monitor, self._api, self._slots = monitor, api, slots
+        self._made: dict[Closure, Callable[..., Any]] = {}
+
+    def of(self, closure: Closure) -> Callable[..., Any]:
+        if closure in self._made:
+            return self._made[closure]
+        function = stand_in(closure)
+        bound: dict[str, Any] = {}
+        self._made[closure] = _callable(closure, function, bound)
+        self._monitor.codes.update(with_nested(function.__code__))
+        for name in {path[0] for path in closure.global_captures}:
+            function.__globals__[name] = self._at(closure.global_captures, (name,))
+        cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+        for name, cell in cells:
+            cell.cell_contents = self._at(closure.local_captures, (name,))
+        bound |= {name: self._at(closure.local_captures, (name,)) for name in closure.bound}
+        return self._made[closure]
+
+    def _at(self, captures: dict[Path, Capture], path: Path) -> Any:
+        whole = self._value(captures[path]) if path in captures else None
+        inner = {p[len(path)] for p in captures if p[: len(path)] == path and p != path}
+        if not inner:
+            return whole
+        return _Overlay(whole, {name: self._at(captures, (*path, name)) for name in inner})
+
+    def _value(self, capture: Capture) -> Any:
+        if isinstance(capture, Slot):
+            return self._slots[capture.position]
+        if isinstance(capture, Closure):
+            return self.of(capture)
+        if isinstance(capture, Group):
+            return tuple.__new__(capture.tuple_class, map(self._value, capture.items))
+        return self._constant(capture.value)
+
+    def _constant(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple.__new__(type(value), map(self._constant, value))
+        if value is numba:
+            return _Overlay(numba, {"cuda": self._api})
+        if isinstance(value, np.ndarray):
+            value = np.array(value)
+            value.flags.writeable = False
+        return for_kernel(self._api.resolve(value), self._monitor)
+
+
+def _callable(closure: Closure, function: Any, bound: dict[str, Any]) -> Callable[..., Any]:
+    if closure.bound:
+        bind = call_signature(closure).bind
+        return lambda *args, **kwargs: function(**bound, **bind(*args, **kwargs).arguments)
+    is_njit = is_instance_of(closure.dispatcher, "numba.core.dispatcher", "Dispatcher")
+    if is_njit and _reaches_no_array(closure, set()):
+        return functools.partial(_call_natively_if_possible, closure.dispatcher, function)
+    return function
+
+
+def _call_natively_if_possible(native: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
+    """With numbers alone there is nothing to check, and only native integers wrap round."""
+    if all(np.isscalar(value) for value in (*args, *kwargs.values())):
+        try:
+            return native(*args, **kwargs)
+        except Exception:  # It has no side effects, and Python will raise it again with a line.
+            pass
+    return function(*args, **kwargs)
+
+
+def _reaches_no_array(capture: Any, seen: set[Closure]) -> bool:
+    if isinstance(capture, Closure):
+        parts = [*capture.local_captures.values(), *capture.global_captures.values()]
+        return capture in seen or all(_reaches_no_array(part, seen | {capture}) for part in parts)
+    if isinstance(capture, Slot | Group):
+        return False
+    value = capture.value
+    is_numba = isinstance(value, ModuleType) and value.__name__.startswith("numba")
+    return not (is_numba or isinstance(value, np.ndarray | np.void | tuple))

@@ -1,0 +1,69 @@
+"""Copies the host arrays of an ordinary launch to the device and back, as Numba does."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from ..memory import as_numpy, describe, is_instance_of
+from ..viewers import Argument, RecordArgument, Viewer, as_argument
+
+
+class Staging(ABC):
+    def __init__(self) -> None:
+        self._to_copy_back: list[tuple[np.ndarray, np.ndarray, Any]] = []
+
+    @abstractmethod
+    def upload(self, packed: np.ndarray, is_needed: bool) -> tuple[Any, int]:
+        """A buffer on the device and its address. It holds `packed` if that `is_needed`."""
+
+    @abstractmethod
+    def download(self, buffer: Any, packed: np.ndarray) -> None: ...
+
+    @property
+    def copies_back(self) -> bool:
+        return bool(self._to_copy_back)
+
+    def to_device(self, value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple.__new__(type(value), [self.to_device(item) for item in value])
+        hint = None
+        if is_instance_of(value, "numba.cuda.args", "ArgHint"):
+            hint, value = type(value).__name__, value.value
+        if isinstance(value, np.void) or type(value).__name__ == "DeviceRecord":
+            record = Argument(describe(np.asarray(value) if isinstance(value, np.void) else value))
+            return RecordArgument(self._stage(record, hint).memory)
+        if isinstance(value, Viewer | np.ndarray):
+            return self._stage(as_argument(value), hint)
+        return value
+
+    def copy_back(self) -> None:
+        for host, packed, buffer in self._to_copy_back:
+            self.download(buffer, packed)
+            if packed is not host:
+                host[...] = packed
+
+    def _stage(self, array: Argument, hint: str | None) -> Argument:
+        memory = array.memory
+        if memory.on_device:
+            return array
+        host = as_numpy(memory)
+        packed = host if array.kind.layout != "A" else np.ascontiguousarray(host)
+        buffer, address = self.upload(packed, hint != "Out")
+        if packed.nbytes and hint != "In" and not memory.readonly:
+            self._to_copy_back.append((host, packed, buffer))
+        staged = memory._replace(
+            owner=(buffer, packed), address=address, strides=packed.strides, on_device=True
+        )
+        return array.replace(memory=staged)
+
+
+class HostStaging(Staging):
+    """For the simulator, whose device memory is the host's."""
+
+    def upload(self, packed: np.ndarray, is_needed: bool) -> tuple[Any, int]:
+        buffer = np.array(packed) if is_needed else np.zeros_like(packed)
+        return buffer, buffer.ctypes.data
+
+    def download(self, buffer: Any, packed: np.ndarray) -> None:
+        packed[...] = buffer

@@ -1,0 +1,71 @@
+"""The `safeview` command."""
+
+import argparse
+import importlib.machinery
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+from .backends.selection import uses_simulator
+from .report.text import paint_for, printable
+from .whole_program import session, supervisor
+from .whole_program.arguments import add_options
+from .whole_program.options import load_options
+
+REFUSED = 2
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser("safeview", description="Checks Numba CUDA kernels.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    run = commands.add_parser(
+        "run",
+        help="run a Python program with all of its kernels checked",
+        usage="safeview run [options] (script.py | -m module) [args ...]",
+        description="Runs a program as python does. A fault makes the exit status 1.",
+        allow_abbrev=False,
+    )
+    add_options(run.add_argument, "--")
+    run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
+    run.add_argument("script", nargs=argparse.REMAINDER, help="a script, and its arguments")
+    commands.add_parser("doctor", help="show versions and devices, and run a self-test")
+    arguments = parser.parse_args()
+    if arguments.command == "doctor":
+        from .doctor import diagnose
+
+        return diagnose()
+    try:
+        command, folders = _program(arguments.module, arguments.script)
+        names = ("checks", "negative", "keep_going", "require_checked")
+        options = load_options(folders, **{name: getattr(arguments, name) for name in names})
+        started = session.start(options, arguments.json, prints="all")
+    except ValueError as error:
+        print(f"safeview: {printable(str(error))}", file=sys.stderr)
+        return REFUSED
+    return _run(command, started)
+
+
+def _program(module: list[str] | None, rest: list[str]) -> tuple[list[str], list[Path]]:
+    """The arguments for `python`, and the folders in which to look for settings."""
+    if module:
+        package = module[0].partition(".")[0]
+        is_here = importlib.machinery.PathFinder.find_spec(package, [os.getcwd()])
+        if not package or not (is_here or importlib.util.find_spec(package)):
+            raise ValueError(f"there is no module named {module[0]!r}")
+        return ["-m", *module, *rest], [Path.cwd()]
+    rest = rest[1:] if rest[:1] == ["--"] else rest
+    if module is not None or not rest:
+        raise ValueError("name a program: safeview run script.py, or safeview run -m module")
+    if not os.access(rest[0], os.R_OK):
+        problem = "cannot read" if os.path.exists(rest[0]) else "there is no"
+        raise ValueError(f"{problem} script {rest[0]!r}")
+    return ["--", *rest], [Path(rest[0]).parent, Path.cwd()]
+
+
+def _run(command: list[str], started: session.Session) -> int:
+    if uses_simulator():
+        print(session.SIMULATOR_NOTICE, file=sys.stderr, flush=True)
+    status = supervisor.run_python(command, started.save_new_faults)
+    print(started.summary(paint_for(sys.stderr)), file=sys.stderr)
+    return 1 if started.finish() else supervisor.end_like(status)

@@ -1,0 +1,79 @@
+"""`safeview doctor`: what is installed, what would run, and whether it works."""
+
+import importlib.metadata
+import json
+import platform
+import subprocess
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+from .backends import selection
+from .settings import checks_enabled
+
+_PACKAGES = ("safeview", "numpy", "numba", "numba-cuda", "cupy-cuda12x", "cupy-cuda13x")
+_SELF_TEST = """
+import safeview as sv
+from numba import cuda
+
+@cuda.jit
+def kernel(ordinary):
+    ordinary[cuda.grid(1)] += 1
+
+padded = sv.DeviceVector(8, "int32")
+view = padded.viewer().subview(0, 4).name("viewer")
+sv.for_each(6, lambda i: view.store(i, 1))
+kernel[1, 8](padded[:4])
+assert padded.to_host().tolist() == [2, 2, 2, 2, 0, 0, 0, 0], "a bad write landed"
+"""
+_EXPECTED = [("viewer", [4], 2), ("ordinary", [4], 4)]
+
+
+def diagnose() -> int:
+    _show("Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}")
+    for package in _PACKAGES:
+        try:
+            _show(package, importlib.metadata.version(package))
+        except importlib.metadata.PackageNotFoundError:
+            _show(package, "not installed")
+    names, version = gpus = selection.find_gpus_apart()
+    _show("CUDA driver", f"{version // 1000}.{version % 1000 // 10}" if version else "not found")
+    _show("GPUs", ", ".join(f"{at}: {name}" for at, name in enumerate(names)) or "none")
+    try:
+        _show("back end", _backend(gpus))
+        failure = _self_test() if checks_enabled() else "SAFEVIEW=off turns all checks off"
+    except (RuntimeError, ValueError) as error:
+        failure = str(error)
+    _show(
+        "self-test",
+        "passed: two planted faults were found" if not failure else f"FAILED: {failure}",
+    )
+    return 1 if failure else 0
+
+
+def _show(topic: str, finding: str) -> None:
+    print(f"{topic:<14}{finding}", flush=True)
+
+
+def _backend(gpus: selection.Gpus) -> str:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        if selection.can_use_gpu(lambda: gpus):
+            return "cuda"
+    chosen = "cpu for for_each, and Numba's simulator under safeview run"
+    return "; ".join([chosen, *(str(warning.message) for warning in caught)])
+
+
+def _self_test() -> str | None:
+    """What went wrong, if anything."""
+    with tempfile.TemporaryDirectory() as folder:
+        script, report = Path(folder, "self_test.py"), Path(folder, "report.json")
+        script.write_text(_SELF_TEST)
+        # So that the user's own settings cannot hide the faults.
+        Path(folder, "pyproject.toml").write_text("[tool.safeview]\nkeep-going = true\n")
+        command = [sys.executable, "-m", "safeview", "run", "--json", str(report), str(script)]
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        faults = json.loads(report.read_text())["faults"] if report.exists() else []
+    found = [(fault["array"], fault["index"], fault["threads"]) for fault in faults]
+    return None if found == _EXPECTED and "Traceback" not in done.stderr else f"\n{done.stderr}"

@@ -1,0 +1,44 @@
+"""What a fault's numbers say about its cause."""
+
+from collections.abc import Iterator
+
+from ..faults import Fault
+
+
+def hints(fault: Fault) -> Iterator[str]:
+    if fault.index is None or fault.shape is None or fault.axis is None:
+        return
+    index, extent = fault.index[fault.axis], fault.shape[fault.axis]
+    assert index is not None, "a slice is never at fault"
+    yield _where(index, extent, f" on axis {fault.axis}" if len(fault.shape) > 1 else "")
+    if fault.severity == "warning":
+        yield "--negative=error makes this a fault, and --negative=allow silences it."
+    elif fault.kind == "negative-index":
+        yield "If that is meant, use a viewer made with .allow_negative(), or --negative=allow."
+    elif fault.iteration is None and (surplus := _surplus_threads(fault, index, extent)):
+        yield surplus
+
+
+def _where(index: int, extent: int, axis: str) -> str:
+    if extent == 0:
+        return f"No index is valid{axis}: its length is 0."
+    if -extent <= index < 0:
+        return f"Index {index}{axis} wraps round to {index + extent}."
+    distance = (
+        f"{-index:,} before the start" if index < 0 else f"{index - extent + 1:,} past the end"
+    )
+    return f"Index {index}{axis} is {distance}: the valid ones are 0 to {extent - 1}."
+
+
+def _surplus_threads(fault: Fault, index: int, extent: int) -> str | None:
+    """The example is the first thread to fault, so without a guard it is the first one too many."""
+    if not (fault.block and fault.thread and fault.grid_dim and fault.block_dim) or index != extent:
+        return None
+    axes = zip("xyz", fault.block, fault.thread, fault.grid_dim, fault.block_dim, strict=True)
+    for name, block, thread, blocks, threads in axes:
+        if block * threads + thread == index and blocks * threads > 1:
+            return (
+                f"The launch has {blocks:,} x {threads:,} = {blocks * threads:,} threads along "
+                f"{name}, for a length of {extent:,}; the surplus ones need a guard."
+            )
+    return None

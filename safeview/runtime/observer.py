@@ -1,0 +1,37 @@
+"""What a launch tells a whole-program run, and asks of it. Outside one, the defaults hold."""
+
+import warnings
+from collections.abc import Iterable
+
+from ..faults import Fault, Losses, Order, Unchecked
+
+# A file, a line, and a name or columns.
+Key = tuple[str, int, object]
+
+
+class Observer:
+    # The setting `negative`, if the user chose one for all launches.
+    negative: str | None = None
+    # Whether faults are printed when they are found, and so need not be again at exit.
+    prints_errors = False
+
+    def launched(self) -> None:
+        pass
+
+    def checked(self, kernel: Key, sites: Iterable[Key]) -> None:
+        pass
+
+    def unchecked(self, item: Unchecked) -> None:
+        message = f"safeview cannot check {item.note} in {item.kernel!r}"
+        warnings.warn_explicit(message, RuntimeWarning, item.file, item.line)
+
+    def found(self, order: Order, fault: Fault) -> bool:
+        """Whether to raise it."""
+        return True
+
+    def lost(self, losses: Losses) -> bool:
+        """Whether to raise for them."""
+        return True
+
+
+current = Observer()

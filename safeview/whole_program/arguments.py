@@ -1,0 +1,25 @@
+"""The command-line options that `safeview run` and pytest share."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .options import CHECKS, NEGATIVE
+
+
+def add_options(add: Callable[..., Any], prefix: str) -> None:
+    add(f"{prefix}checks", metavar="LIST", help=f"a comma list of: {', '.join(CHECKS)}")
+    add(
+        f"{prefix}json",
+        metavar="FILE",
+        help="write the report as JSON; {rank} and {pid} in the name are filled in",
+    )
+    add(
+        f"{prefix}negative",
+        choices=NEGATIVE,
+        help="what an index from -n to -1 does (default: warn, but error for viewers)",
+    )
+    for name, text in (
+        ("keep-going", "collect all faults, and raise none at the program's waits"),
+        ("require-checked", "fail if no launch was checked"),
+    ):
+        add(prefix + name, action="store_true", default=None, help=text)

@@ -1,0 +1,76 @@
+"""A whole-program run inside a process that has already started, such as a notebook's."""
+
+import atexit
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..backends import selection
+from ..report.text import paint_for
+from ..runtime import ledger, observer, shutdown
+from . import session
+from .member import Member, join_run
+from .options import load_options
+
+_session: session.Session | None = None
+
+
+def enable(
+    *,
+    checks: str | Sequence[str] | None = None,
+    negative: str | None = None,
+    keep_going: bool | None = None,
+    require_checked: bool | None = None,
+    json: str | os.PathLike[str] | None = None,
+) -> session.Session:
+    """Checks every kernel from now on, as `safeview run` does. Call it before importing Numba.
+
+    Printing the result shows the summary so far. A second call ends the first run, and starts
+    another. Under `safeview run` or `pytest --safeview`, that run and its options stay.
+    """
+    global _session
+    given = {"checks": checks, "negative": negative, "keep_going": keep_going}
+    options = load_options([Path.cwd()], require_checked=require_checked, **given)
+    is_first = not isinstance(observer.current, Member)
+    if _session is None and not is_first:
+        joined = session.branch()
+        join_run()
+        return joined
+    if _session is not None:
+        _finish(os.getpid())
+    _session = session.start(options, json, prints="unraised")
+    join_run()
+    if is_first:
+        atexit.register(_at_exit, os.getpid())
+        if selection.uses_simulator():
+            print(session.SIMULATOR_NOTICE, file=sys.stderr)
+        elif _has_launched():
+            message = "safeview.enable() comes too late for the kernels that have already run"
+            warnings.warn(f"{message}; they are checked from their next launch", RuntimeWarning, 2)
+    return _session
+
+
+def _has_launched() -> bool:
+    if "numba.cuda" not in sys.modules:
+        return False
+    from ..backends.cuda.hooks import has_loaded_kernels
+
+    return has_loaded_kernels()
+
+
+def _finish(owner: int) -> bool:
+    global _session
+    if _session is None or os.getpid() != owner:
+        return False
+    for device in list(ledger.devices):
+        device.wait(None)
+    ending, _session = _session, None
+    print(ending.summary(paint_for(sys.stderr)), file=sys.stderr)
+    return ending.finish()
+
+
+def _at_exit(owner: int) -> None:
+    if _finish(owner):
+        shutdown.fail_at_exit()

@@ -1,0 +1,41 @@
+"""Waits for the program to import a module, so that it still decides when and how."""
+
+import importlib.util
+import sys
+import threading
+from collections.abc import Callable
+from typing import Any
+
+
+def after_import(name: str, callback: Callable[[], None]) -> None:
+    if name in sys.modules:
+        callback()
+    else:
+        sys.meta_path.insert(0, _Watcher(name, callback))
+
+
+class _Watcher:
+    def __init__(self, name: str, callback: Callable[[], None]) -> None:
+        self._name, self._callback = name, callback
+        self._searching = threading.local()
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        if name != self._name or getattr(self._searching, "now", False):
+            return None
+        self._searching.now = True
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self._searching.now = False
+        if spec is None or spec.loader is None:
+            return None
+        execute = spec.loader.exec_module
+
+        def execute_then_call(module: Any) -> None:
+            execute(module)
+            if module.__name__ == name and self in sys.meta_path:
+                sys.meta_path.remove(self)
+                self._callback()
+
+        spec.loader.exec_module = execute_then_call
+        return spec

@@ -1,0 +1,168 @@
+"""One process's part in a whole-program run: it routes launches, hooks waits and writes down."""
+
+import contextlib
+import functools
+import json
+import os
+import sys
+import threading
+import time
+import traceback
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from ..errors import KernelError
+from ..faults import Fault, Groups, Losses, Order, Unchecked
+from ..report import text
+from ..runtime import ledger, observer
+from ..settings import RUN_VARIABLE
+from .imports import after_import
+from .journal import Event, Writer
+from .options import Options
+
+WATCH_SECONDS = 0.1
+NEEDS_GPU = "safeview: this program uses CuPy, which needs a GPU; the simulator cannot stand in."
+
+
+class Member(observer.Observer):
+    """`prints` says which faults to print when they are found: all, unraised or none."""
+
+    def __init__(self, folder: str, options: Options, prints: str) -> None:
+        self.options = options
+        self.negative = options.negative
+        self.prints_errors = prints == "all"
+        self._folder, self._prints = folder, prints
+        self._writers: dict[int, Writer | None] = {}
+        self._groups = Groups()
+        self._printed: Counter[str] = Counter()
+        self._told: set[object] = set()
+
+    def launched(self) -> None:
+        if writer := self._writer():
+            writer.count_launch()
+        if ledger.devices:
+            _watch_devices(os.getpid())
+
+    def checked(self, kernel: observer.Key, sites: Iterable[observer.Key]) -> None:
+        if self._is_news((kernel, frozenset(sites))):
+            self._write({"kernel": kernel, "sites": list(sites)})
+
+    def unchecked(self, item: Unchecked) -> None:
+        if self._is_news(item):
+            self._write({"unchecked": asdict(item)})
+
+    def found(self, order: Order, fault: Fault) -> bool:
+        is_new, is_error = self._groups.add(order, fault), fault.severity == "error"
+        is_suppressed = self.options.suppresses(fault)
+        if is_new or is_error:
+            self._write({"fault": asdict(fault), "order": order, "suppressed": is_suppressed})
+        if is_suppressed:
+            return False
+        is_raised = is_error and not self.options.keep_going
+        if is_new and (self._prints == "all" or (self._prints == "unraised" and not is_raised)):
+            self._print(fault)
+        return is_raised
+
+    def lost(self, losses: Losses) -> bool:
+        self._write({"losses": asdict(losses)})
+        return not self.options.keep_going
+
+    def excuse(self, faults: list[Fault]) -> bool:
+        """Withdraws faults that a test caught on purpose, if this process did raise them all."""
+        if self.options.keep_going or not all(fault in self._groups for fault in faults):
+            return False
+        for fault in faults:
+            self._write({"excused": asdict(fault)})
+        return True
+
+    def _print(self, fault: Fault) -> None:
+        self._printed[fault.severity] += 1
+        if self._printed[fault.severity] <= text.FAULTS_SHOWN:
+            paint = text.paint_for(sys.stderr)
+            title = paint(f"safeview: {fault.severity}: ", fault.severity)
+            # Also at exit, or from the watcher, when the program may have closed the stream.
+            with contextlib.suppress(OSError, ValueError):
+                sys.stdout.flush()
+            sys.stderr.write(f"{title}{text.describe(fault, paint)}\n\n")
+            sys.stderr.flush()
+
+    def _is_news(self, item: object) -> bool:
+        is_news = item not in self._told
+        self._told.add(item)
+        return is_news
+
+    def _write(self, event: Event) -> None:
+        if writer := self._writer():
+            writer.write(event)
+
+    def _writer(self) -> Writer | None:
+        """One for each process, forked ones too. There is none if this one outlived the run."""
+        pid = os.getpid()
+        if pid not in self._writers:
+            self._writers[pid] = Writer(self._folder) if os.path.isdir(self._folder) else None
+        return self._writers[pid]
+
+
+def join_run() -> None:
+    """Joins the run that the environment describes."""
+    run = json.loads(os.environ[RUN_VARIABLE])
+    observer.current = Member(run["folder"], Options(**run["options"]), run["prints"])
+    _install_hooks()
+
+
+def needs_cupy(error: BaseException) -> bool:
+    """Whether an error on the simulator comes from the lack of CuPy or of a GPU for it."""
+    from ..backends.selection import uses_simulator
+
+    module = error.name if isinstance(error, ImportError) else type(error).__module__
+    return (module or "").startswith("cupy") and uses_simulator()
+
+
+@functools.cache
+def _install_hooks() -> None:
+    after_import("numba.cuda", _hook_numba)
+    after_import("cupy", _hook_cupy)
+    sys.excepthook = functools.partial(_show_exception, sys.excepthook)
+
+
+def _hook_numba() -> None:
+    from . import launches
+
+    launches.check_all_kernels()
+
+
+def _hook_cupy() -> None:
+    from ..backends import cupy_hooks
+
+    cupy_hooks.after_waits(ledger.raise_known)
+
+
+@functools.cache
+def _watch_devices(pid: int) -> None:
+    """Finds a GPU's faults even if the program is killed before it next waits."""
+
+    def watch() -> None:
+        while True:
+            time.sleep(WATCH_SECONDS)
+            for device in list(ledger.devices):
+                # If the context is dead, the program's own next call will say so.
+                with contextlib.suppress(Exception):
+                    device.watch()
+
+    threading.Thread(target=watch, name="safeview", daemon=True).start()
+
+
+def _show_exception(plain_hook: Any, kind: type, error: BaseException, trace: Any) -> None:
+    if needs_cupy(error):
+        print(NEEDS_GPU, file=sys.stderr)
+    elif isinstance(error, KernelError) and error.faults and observer.current.prints_errors:
+        ours = os.path.dirname(os.path.dirname(__file__))
+        frames = [f for f in traceback.extract_tb(trace) if not f.filename.startswith(ours + "/")]
+        print("Traceback (most recent call last):", file=sys.stderr)
+        traceback.print_list(frames)
+        first_line = str(error).partition("\n")[0]
+        print(f"safeview.{kind.__name__}: {first_line}\n", file=sys.stderr)
+    else:
+        plain_hook(kind, error, trace)

@@ -1,0 +1,134 @@
+"""The settings of a whole-program run, from `[tool.safeview]` and from its caller."""
+
+import difflib
+import tomllib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from ..faults import KINDS, Fault
+
+CHECKS = ("bounds",)
+NEGATIVE = ("warn", "error", "allow")
+_SUPPRESS_KEYS = {"kind": str, "kernel": str, "array": str, "file": str, "line": int}
+
+
+@dataclass(frozen=True)
+class Options:
+    """Each field is a key of `[tool.safeview]`, with hyphens. See docs/whole-programs.md."""
+
+    checks: list[str] = field(default_factory=list)
+    # None leaves each kind of launch its own default.
+    negative: str | None = None
+    keep_going: bool = False
+    require_checked: bool = False
+    include_modules: list[str] = field(default_factory=lambda: ["*"])
+    exclude_modules: list[str] = field(default_factory=list)
+    include_kernels: list[str] = field(default_factory=lambda: ["*"])
+    exclude_kernels: list[str] = field(default_factory=list)
+    suppress: list[dict[str, Any]] = field(default_factory=list)
+
+    def selects(self, module: str | None, kernel: str) -> bool:
+        parts = (module or "").split(".")
+        packages = [".".join(parts[: at + 1]) for at in range(len(parts))]
+        return (
+            _matches(packages, self.include_modules)
+            and _matches([kernel], self.include_kernels)
+            and not _matches(packages, self.exclude_modules)
+            and not _matches([kernel], self.exclude_kernels)
+        )
+
+    def suppresses(self, fault: Fault) -> bool:
+        return any(
+            all(_field_matches(key, getattr(fault, key), wanted) for key, wanted in rule.items())
+            for rule in self.suppress
+        )
+
+
+def load_options(folders: Iterable[Path], **given: Any) -> Options:
+    """`given` overrides the nearest settings above the first of `folders` that has any.
+
+    A value of None is not given. Anything wrong is a ValueError.
+    """
+    if isinstance(given.get("checks"), str):
+        given["checks"] = [name.strip() for name in given["checks"].split(",")]
+    given = {name.replace("_", "-"): value for name, value in given.items() if value is not None}
+    return Options(**(_from_file(folders) | _validated(given)))
+
+
+def _from_file(folders: Iterable[Path]) -> dict[str, Any]:
+    for folder in map(Path.resolve, folders):
+        for file in (parent / "pyproject.toml" for parent in (folder, *folder.parents)):
+            if not file.is_file():
+                continue
+            try:
+                table = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {}).get("safeview")
+                if table is not None:
+                    return _validated(table)
+            except (OSError, ValueError) as error:
+                raise ValueError(f"{file}: {error}") from None
+    return {}
+
+
+def _validated(table: Any) -> dict[str, Any]:
+    _require(isinstance(table, dict), "tool.safeview", "a table", table)
+    known = [option.name.replace("_", "-") for option in fields(Options)]
+    for key, value in table.items():
+        _require_one_of(key, known, "key", " in [tool.safeview]")
+        if key == "negative":
+            _require_one_of(value, NEGATIVE, "value", " for negative")
+        elif key in ("keep-going", "require-checked"):
+            _require(isinstance(value, bool), key, "true or false", value)
+        elif key == "suppress":
+            _require(_is_list_of(value, dict), key, "[[tool.safeview.suppress]] tables", value)
+            for rule in value:
+                _validate_rule(rule)
+        else:
+            _require(_is_list_of(value, str), key, "a list of strings", value)
+    for check in table.get("checks", ()):
+        _require_one_of(check, CHECKS, "check")
+    return {key.replace("-", "_"): value for key, value in table.items()}
+
+
+def _validate_rule(rule: dict[str, Any]) -> None:
+    if not rule:
+        raise ValueError("a suppression with no keys would hide every fault")
+    for key, value in rule.items():
+        _require_one_of(key, list(_SUPPRESS_KEYS), "key", " in a suppression")
+        wanted = _SUPPRESS_KEYS[key]
+        _require(type(value) is wanted, key, "a number" if wanted is int else "a string", value)
+    if "kind" in rule:
+        _require_one_of(rule["kind"], KINDS, "kind", " in a suppression")
+
+
+def _is_list_of(value: Any, item_type: type) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, item_type) for item in value)
+
+
+def _require(is_met: bool, key: str, wanted: str, value: Any) -> None:
+    if not is_met:
+        raise ValueError(f"{key} must be {wanted}, not {value!r}")
+
+
+def _require_one_of(value: Any, known: Sequence[str], noun: str, where: str = "") -> None:
+    if value not in known:
+        close = difflib.get_close_matches(str(value), known, 1)
+        advice = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
+        raise ValueError(f"unknown {noun} {value!r}{where}; {advice}")
+
+
+def _field_matches(key: str, actual: Any, wanted: Any) -> bool:
+    if key == "line" or actual is None:
+        return bool(actual == wanted)
+    if key == "file":
+        parts = actual.split("/")
+        tails = ["/".join(parts[at:]) for at in range(len(parts))]
+        return _matches(tails, [wanted.removeprefix("./")])
+    return _matches([actual], [wanted])
+
+
+def _matches(names: list[str], patterns: list[str]) -> bool:
+    # A name such as `x[0]` must match itself, though as a pattern it would not.
+    return any(name == p or fnmatchcase(name, p) for name in names for p in patterns)
