@@ -3,11 +3,13 @@
 pytest loads this for every project, so it must stay light.
 """
 
+import os
 from collections.abc import Generator
 
 import pytest
 
 from .runtime import ledger
+from .settings import RUN_VARIABLE
 from .whole_program.arguments import add_options
 
 
@@ -19,12 +21,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    # A conftest may import Numba, and then it is too late to choose the simulator.
-    _start(early_config, early_config.known_args_namespace)
+    # A conftest may import Numba, and then it is too late to choose the simulator. A worker of
+    # pytest-xdist cannot be told apart yet, but has joined its controller's run.
+    if RUN_VARIABLE not in os.environ:
+        _start(early_config, early_config.known_args_namespace)
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    # For when a conftest names this plugin, and for the workers of pytest-xdist.
     _start(config, config.option)
 
 

@@ -2,10 +2,10 @@ import types
 
 import numpy as np
 import pytest
-from support import H100, compile_kernel, ptx_of
+from support import H100, compile_kernel, only_compiles, ptx_of
 
 import safeview as sv
-from safeview.backends.selection import uses_gpu
+from safeview.backends.selection import uses_gpu, uses_simulator
 from safeview.launch.calls import Call
 
 pytest_plugins = ["pytester", "safeview.pytest_plugin"]
@@ -14,6 +14,8 @@ pytest_plugins = ["pytester", "safeview.pytest_plugin"]
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not uses_gpu():
         pytest.skip("needs a GPU")
+    if item.get_closest_marker("compiled") and uses_simulator():
+        pytest.skip("needs a compiler, or its speed")
 
 
 class Backend:
@@ -37,7 +39,7 @@ class Backend:
 @pytest.fixture(params=["host", "device"])
 def backend(request, monkeypatch):
     """Without a GPU, device arrays run on the CPU, and the GPU's code is compiled to PTX too."""
-    if request.param == "device" and not uses_gpu():
+    if request.param == "device" and only_compiles():
         from safeview.backends.cuda.target import get_target
 
         build = Call.build
@@ -53,7 +55,7 @@ def backend(request, monkeypatch):
 @pytest.fixture(autouse=True)
 def compile_for_an_h100(monkeypatch):
     """Answers the questions that numba-cuda's compiler puts to a device."""
-    if not uses_gpu():
+    if only_compiles():
         device = types.SimpleNamespace(compute_capability=H100)
         monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: device)
         monkeypatch.setattr("numba.cuda.codegen.CUDACodeLibrary._ensure_cc", lambda *_: H100)
@@ -62,10 +64,10 @@ def compile_for_an_h100(monkeypatch):
 
 @pytest.fixture
 def launch():
-    """Launches a kernel and waits. Without a GPU, compiles it to PTX and skips the rest."""
+    """Launches a kernel and waits. With no device, compiles it to PTX and skips the rest."""
 
     def run(kernel, config, *args):
-        if not uses_gpu():
+        if only_compiles():
             build = compile_kernel(kernel, *args)
             assert ".entry" in ptx_of(build)
             assert build.kernel.library.get_cubin(H100)

@@ -1,5 +1,6 @@
 import contextlib
 import inspect
+import json
 import os
 import subprocess
 import sys
@@ -9,9 +10,15 @@ from pathlib import Path
 import pytest
 
 import safeview as sv
+from safeview.backends.selection import uses_gpu, uses_simulator
 
 ROOT = Path(__file__).parents[1]
 H100 = (9, 0)
+
+
+def only_compiles():
+    """Whether ordinary kernels have nothing to run on."""
+    return not uses_gpu() and not uses_simulator()
 
 
 def compile_kernel(kernel, *args):
@@ -66,3 +73,42 @@ def run_script(folder, source, **environment):
     script = folder / "script.py"
     script.write_text("import numpy as np\nimport safeview as sv\n" + textwrap.dedent(source))
     return run_python(script, cwd=folder, **environment)
+
+
+# A program with no sign of safeview. `fill[1, 5](out)` writes one element too many.
+PLAIN_PROGRAM = """\
+import os, sys
+import numpy as np
+from numba import cuda
+
+@cuda.jit
+def fill(out):
+    out[cuda.grid(1)] = 1
+
+@cuda.jit
+def shift(out):
+    out[cuda.grid(1) - 1] = 1
+
+"""
+
+
+def write_program(folder, source, name="program.py"):
+    (folder / name).write_text(PLAIN_PROGRAM + textwrap.dedent(source))
+    return name
+
+
+def safeview_run(folder, *args, **keywords):
+    """The finished process, with the JSON report as its `report`."""
+    command = ("-m", "safeview", "run", "--json", "report.json", *args)
+    result = run_python(*command, cwd=folder, **keywords)
+    assert (folder / "report.json").exists(), result.stderr
+    result.report = json.loads((folder / "report.json").read_text())
+    return result
+
+
+def run_program(folder, source, *options, **keywords):
+    return safeview_run(folder, *options, write_program(folder, source), **keywords)
+
+
+def fields(result, *names):
+    return [tuple(fault[name] for name in names) for fault in result.report["faults"]]

@@ -5,11 +5,12 @@ from collections import namedtuple
 import numpy as np
 import pytest
 from numba import cuda, float32, int64
-from support import faults, marked_line, only_fault
+from support import faults, marked_line, only_compiles, only_fault
 
 import safeview as sv
 
 gpu = pytest.mark.gpu
+runs = pytest.mark.skipif(only_compiles(), reason="needs a GPU or the simulator")
 
 
 def zeros(shape, dtype="int64"):
@@ -96,6 +97,7 @@ def test_a_three_dimensional_launch(launch):
     assert volume.to_host().all()
 
 
+@pytest.mark.compiled
 def test_a_million_faulting_threads(launch):
     kernel, out = sv.checked(cuda.jit(count_up)), zeros(24_000)
     fault = only_fault(launch, kernel, (1000, 1024), out)
@@ -161,6 +163,7 @@ def test_numbers_arrive(launch, number):
     assert out.to_host()[0] == number
 
 
+@pytest.mark.compiled
 def test_an_explicit_signature(launch):
     @cuda.jit("void(float32[:], int32)")
     def kernel(out, value):
@@ -211,6 +214,7 @@ def test_an_assertion_needs_no_debug_option(launch):
     assert (fault.message, fault.thread) == ("assertion failed: mass must be positive", (1, 0, 0))
 
 
+@pytest.mark.compiled
 def test_a_full_block_of_a_kernel_that_needs_many_registers(launch):
     @cuda.jit
     def kernel(values, out):
@@ -230,6 +234,7 @@ def test_a_full_block_of_a_kernel_that_needs_many_registers(launch):
     assert (out.to_host() == 3).all()
 
 
+@pytest.mark.compiled
 def test_all_of_the_static_shared_memory(launch):
     @cuda.jit
     def kernel(out):
@@ -243,7 +248,7 @@ def test_all_of_the_static_shared_memory(launch):
     assert out.to_host().all()
 
 
-@gpu
+@runs
 def test_the_launch_site_and_forall():
     kernel, out = cuda.jit(count_up), zeros(1000)
     with faults() as found:
@@ -270,7 +275,7 @@ def test_other_launches_are_untouched():
     assert padded.to_host().tolist() == [0, 1, 2, 3, 4, 5, 0, 0]
 
 
-@gpu
+@runs
 def test_host_arrays_are_copied_and_the_launch_raises():
     kernel, padded = cuda.jit(count_up), np.full(8, -1)
     assert only_fault(kernel[1, 5], sv.viewer(padded[::2]).name("host")).array == "host"
@@ -279,7 +284,7 @@ def test_host_arrays_are_copied_and_the_launch_raises():
     assert padded.tolist() == list(range(8))
 
 
-@gpu
+@runs
 def test_records():
     @cuda.jit
     def kernel(points, origin):

@@ -44,6 +44,7 @@ def test_faults_before_a_barrier(launch):
     assert sums.to_host().tolist() == [256] * 4
 
 
+@pytest.mark.compiled
 def test_faults_before_warp_operations(launch):
     @cuda.jit
     def warp_sums(values, sums):
@@ -72,6 +73,7 @@ def rotate(cells, spare, where):
         grid.sync()
 
 
+@pytest.mark.compiled
 def test_grid_sync_still_synchronises(launch):
     n = 100 * 64
     cells, where = sv.DeviceVector(np.arange(n)), sv.DeviceVector(np.arange(n))
@@ -79,6 +81,7 @@ def test_grid_sync_still_synchronises(launch):
     np.testing.assert_array_equal(cells.to_host(), np.roll(np.arange(n), -10))
 
 
+@pytest.mark.compiled
 @pytest.mark.parametrize("bad", [[0], [77], range(64, 128)], ids=["leader", "other", "block"])
 def test_a_fault_before_a_grid_sync(launch, bad):
     n = 100 * 64

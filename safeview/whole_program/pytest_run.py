@@ -24,10 +24,9 @@ class PytestRun:
         given.pop("safeview", None)
         report = given.pop("json", None)
         self._whole = None
-        # A pytest that a worker's test starts inherits the variable, but is told of no worker.
-        is_worker = "PYTEST_XDIST_WORKER" in os.environ and "PYTEST_CURRENT_TEST" not in os.environ
         try:
-            if not (is_worker and RUN_VARIABLE in os.environ):
+            # A worker on another machine inherits no run.
+            if not (hasattr(config, "workerinput") and RUN_VARIABLE in os.environ):
                 options = load_options([config.rootpath], **given)
                 self._whole = session.start(options, report, prints="none")
             # A test answers for the faults of this process and its children, and no others.

@@ -1,0 +1,34 @@
+"""Plain Numba programs, each with a common mistake, and with its correction under `--fixed`."""
+
+import ast
+
+import pytest
+from support import ROOT, fields, safeview_run
+
+from safeview.backends.selection import uses_gpu
+
+CASES = sorted((ROOT / "tests" / "cases").glob("*.py"))
+
+
+def expectation(case):
+    assignments = (
+        node for node in ast.parse(case.read_text()).body if isinstance(node, ast.Assign)
+    )
+    return next(ast.literal_eval(a.value) for a in assignments if a.targets[0].id == "EXPECT")
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
+def test_the_mistake_is_found_and_its_correction_is_not(tmp_path, case):
+    if case.stem == "forall_no_guard" and not uses_gpu():
+        pytest.skip("the simulator starts no surplus threads for forall(n)")
+    expected = expectation(case)
+    broken = safeview_run(tmp_path, "--negative", "error", case)
+    assert broken.returncode == 1
+    first = broken.report["faults"][0]
+    assert 1 <= first["threads"] <= expected.pop("count")
+    assert {name: first[name] for name in expected} == expected
+    lines = case.read_text().splitlines()
+    assert all(lines[line - 1].endswith("# FAULT") for (line,) in fields(broken, "line"))
+    fixed = safeview_run(tmp_path, "--negative", "error", case, "--fixed")
+    assert (fixed.returncode, fixed.stdout, fixed.report["faults"]) == (0, "ok\n", [])
+    assert fixed.report["unchecked"] == []

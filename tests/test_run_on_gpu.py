@@ -1,0 +1,119 @@
+"""`safeview run` on programs that do what only a GPU can."""
+
+import pytest
+from support import fields, run_program, run_python, write_program
+
+pytestmark = pytest.mark.gpu
+
+
+def test_graph_capture_and_replay(tmp_path):
+    source = """
+        import cupy
+        from cupy.cuda import runtime
+
+        @cuda.jit
+        def bump(where, out):
+            while cuda.atomic.cas(out, 0, 0, 0) != 0:
+                break
+            out[where[0]] += 1
+
+        where, out = cupy.ones(1, int), cupy.zeros(4, int)
+        stream = cupy.cuda.Stream(non_blocking=True)
+        args = [cuda.as_cuda_array(array) for array in (where, out)]
+        for array in args:
+            array.stream = 0
+        launch = bump[1, 1, cuda.external_stream(stream.ptr)]
+        stream.begin_capture(runtime.streamCaptureModeGlobal)
+        launch(*args)
+        graph = stream.end_capture()
+        for index in (1, 2, 9, 3, 9, 1):
+            where[0] = index
+            cuda.synchronize()
+            graph.launch(stream)
+            try:
+                stream.synchronize()
+            except IndexError as error:
+                print(error.faults[0].index)
+        print(out.get())
+        """
+    result = run_program(tmp_path, source)
+    assert result.stdout == "(9,)\n(9,)\n[0 2 1 1]\n", result.stderr
+    assert fields(result, "kernel", "threads") == [("bump", 2)]
+
+
+def test_ptx_that_is_launched_through_cupy_works_and_is_listed(tmp_path):
+    source = """
+        import cupy
+        out = cupy.zeros(4)
+        (definition,) = fill.specialize(out).overloads.values()
+        module = cupy.cuda.function.Module()
+        module.load(definition._codelibrary.get_asm_str().encode())
+        packed = (0, 0, out.size, out.itemsize, out, *out.shape, *out.strides)
+        module.get_function(definition.entry_name)((1,), (3,), packed)
+        print(out.get())
+        """
+    result = run_program(tmp_path, source)
+    assert (result.returncode, result.stdout) == (0, "[1. 1. 1. 0.]\n"), result.stderr
+    assert [(item["kernel"], item["line"]) for item in result.report["unchecked"]] == [("fill", 5)]
+
+
+def test_the_disk_cache_is_never_shared(tmp_path):
+    source = """
+        @cuda.jit(cache=True)
+        def cached(out):
+            out[cuda.grid(1)] = 1
+
+        padded = cuda.to_device(np.zeros(4))
+        cached[1, 3](padded[:2])
+        print(padded.copy_to_host())
+        """
+    for _ in range(2):
+        assert run_program(tmp_path, source, "--keep-going").stdout == "[1. 1. 0. 0.]\n"
+        assert run_python(write_program(tmp_path, source), cwd=tmp_path).stdout == "[1. 1. 1. 0.]\n"
+    assert list(tmp_path.glob("__pycache__/*.nbi"))
+
+
+def test_what_cannot_be_checked_runs_and_is_listed(tmp_path):
+    source = """
+        import cupy, torch
+        from numba.cuda.extending import overload
+
+        def first(a): ...
+
+        @overload(first)
+        def _(a):
+            return lambda a: a[0]
+
+        @cuda.jit
+        def partly(a):
+            a[1] = first(a) + 1
+
+        class Unwrap:
+            def prepare_args(self, ty, val, **kwargs):
+                return ty, val
+
+        @cuda.jit(extensions=[Unwrap()])
+        def extended(a):
+            a[2] = 5
+
+        out = torch.zeros(3, device="cuda")
+        partly[1, 1](out)
+        extended[1, 1](out)
+        fill[1, 1](cupy.asarray(out))
+        print(out.tolist(), len(fill.overloads))
+        """
+    result = run_program(tmp_path, source)
+    assert (result.returncode, result.stdout) == (0, "[1.0, 1.0, 5.0] 1\n"), result.stderr
+    assert [item["kernel"] for item in result.report["unchecked"]] == ["partly", "extended"]
+    assert result.report["checked"]["launches"] == 2
+
+
+def test_numbas_own_error_for_a_kernel_that_does_not_compile(tmp_path):
+    result = run_program(tmp_path, "cuda.jit(lambda a: a.nothing)[1, 1](np.zeros(1))")
+    assert "TypingError" in result.stderr
+    assert (result.returncode, result.report["unchecked"]) == (1, [])
+
+
+def test_the_program_still_chooses_its_devices(tmp_path):
+    source = "os.environ['CUDA_VISIBLE_DEVICES'] = ''\nprint(cuda.is_available())"
+    assert run_program(tmp_path, source).stdout == "False\n"

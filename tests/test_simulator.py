@@ -1,0 +1,55 @@
+"""The simulator is chosen for a whole process, so the tests of kernels run again in another."""
+
+import pytest
+from support import ROOT, run_program, run_python
+
+SIMULATOR = {"SAFEVIEW_BACKEND": "simulator"}
+
+
+@pytest.mark.parametrize("name", ["kernels", "features", "waits", "atomics"])
+def test_the_same_tests_pass(name):
+    command = ("-m", "pytest", "-q", "-p", "no:cacheprovider", f"tests/test_{name}.py")
+    result = run_python(*command, cwd=ROOT, **SIMULATOR)
+    assert result.returncode == 0, result.stdout
+    assert " passed" in result.stdout
+
+
+def test_it_says_so_and_fills_the_gaps(tmp_path):
+    source = """
+        from numba.cuda import atomic, grid
+        import safeview as sv
+
+        @cuda.jit(launch_bounds=64, max_registers=32, lineinfo=True)
+        def tally(out):
+            atomic.add(out, grid(1), 1)
+
+        out = cuda.to_device(np.zeros(2, "int64"))
+        sv.for_each(2, lambda i: cuda.atomic.add(out, i, 1))
+        print(cuda.get_current_device().MAX_THREADS_PER_BLOCK, cuda.get_current_device().name)
+        tally[1, 3](out)
+        print(out.copy_to_host())
+        """
+    result = run_program(tmp_path, source, "--keep-going", **SIMULATOR)
+    assert result.stdout == "1024 SIMULATOR\n[2 2]\n"
+    assert result.stderr.count("simulator") == 1
+    assert [fault["access"] for fault in result.report["faults"]] == ["atomic"]
+
+
+def test_what_it_lacks_is_no_fault(tmp_path):
+    source = """
+        @cuda.jit
+        def kernel(out):
+            out[0] = cuda.shfl_sync(-1, 1, 0)
+
+        kernel[1, 1](np.zeros(1))
+        """
+    result = run_program(tmp_path, source, **SIMULATOR)
+    assert "cuda.shfl_sync needs a GPU" in result.stderr
+    assert (result.returncode, result.report["faults"]) == (1, [])
+
+
+def test_a_program_that_needs_cupy(tmp_path):
+    source = "import cupy\ncupy.zeros(1)"
+    result = run_program(tmp_path, source, CUDA_VISIBLE_DEVICES="")
+    assert "uses CuPy, which needs a GPU" in result.stderr
+    assert (result.returncode, "Traceback" in result.stderr) == (1, False)
