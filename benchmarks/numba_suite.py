@@ -4,16 +4,19 @@ It needs a GPU, and the `filecheck` and `cffi` packages. It is also the plugin t
 """
 
 import argparse
+import importlib.metadata
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-SUITES = ("numba.cuda.tests.cudapy", "numba.cuda.tests.doc_examples")
+SUITES = ("shipped/cudapy", "shipped/doc_examples")
 
 
 @pytest.fixture(scope="class")
@@ -25,8 +28,15 @@ def run(results: Path, *options: str) -> None:
     command = [sys.executable, "-m", "pytest", "-q", "--tb=no", "-r", "N", "--disable-warnings"]
     command += ["-p", "numba_suite", "-p", "safeview.pytest_plugin", "-p", "no:cacheprovider"]
     command += ["-n", "auto", "--dist", "worksteal", "-c", os.devnull, f"--junitxml={results}"]
-    path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
-    subprocess.run([*command, *options, "--pyargs", *SUITES], env=os.environ | {"PYTHONPATH": path})
+    path = os.pathsep.join([str(Path(__file__).absolute().parent), *sys.path])
+    # Where they are installed, pytest would take their package for `cuda`.
+    with tempfile.TemporaryDirectory() as folder:
+        installed = importlib.metadata.distribution("numba-cuda")
+        shutil.copytree(
+            str(installed.locate_file("numba_cuda/numba/cuda/tests")), f"{folder}/shipped"
+        )
+        environment = os.environ | {"PYTHONPATH": path}
+        subprocess.run([*command, *options, "--rootdir=.", *SUITES], cwd=folder, env=environment)
 
 
 def outcomes(results: Path) -> dict[str, tuple[str, str]]:
