@@ -1,6 +1,9 @@
-"""A viewer swapped into an ordinary Numba kernel that lacks its guard. It needs a GPU."""
+"""A viewer swapped into an ordinary Numba kernel that lacks its guard.
 
-import cupy
+It needs a GPU, or `safeview run` for the simulator.
+"""
+
+import numpy as np
 from numba import cuda
 
 import safeview as sv
@@ -12,6 +15,6 @@ def scale(values, factor):
     values[i] *= factor
 
 
-prices = cupy.ones(100_000)
-scale[391, 256](sv.Dense1D(prices).name("prices"), 1.2)
+prices = cuda.to_device(np.ones(1000))
+scale[4, 256](sv.Dense1D(prices).name("prices"), 1.2)
 sv.synchronize()

@@ -91,6 +91,11 @@ def _from_interface(array: Any) -> Memory:
     address, readonly = interface["data"]
     shape = tuple(map(int, interface["shape"]))
     strides = tuple(map(int, interface.get("strides") or c_strides(shape, dtype.itemsize)))
+    # Numba's interface calls a broadcast array contiguous.
+    if getattr(array, "__cuda_ndarray__", False) and len(getattr(array, "strides", ())) == len(
+        shape
+    ):
+        strides = tuple(map(int, array.strides))
     return Memory(array, int(address or 0), shape, strides, dtype, readonly, True)
 
 

@@ -62,7 +62,7 @@ def run_python(*args, stdin=None, cwd=None, **environment):
         [sys.executable, *map(str, args)],
         input=stdin,
         cwd=cwd,
-        env=os.environ | environment,
+        env=os.environ | {"NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS": "0"} | environment,
         capture_output=True,
         encoding="utf-8",
         timeout=240,

@@ -166,3 +166,33 @@ def test_bad_functions_and_policies():
     assert "stream" in refusal(TypeError, sv.par_nosync.on, 12345)
     assert "@cuda.jit kernel" in refusal(TypeError, sv.checked, lambda: 0)
     assert "device function" in refusal(TypeError, sv.checked, cuda.jit(device=True)(lambda: 0))
+
+
+def test_what_would_not_run_as_written(backend):
+    a, total = backend.zeros(2), 0
+
+    def accumulate(i):
+        nonlocal total
+        total += a[i]  # NONLOCAL
+
+    def handle(i):
+        try:
+            a[i] = 1
+        except Exception:
+            a[0] = 2
+
+    text = refusal(TypeError, sv.for_each, 2, accumulate)
+    assert "assigns to 'total', which is on the host" in text
+    assert f"line {marked_line('NONLOCAL')}," in text
+    assert "cannot use try" in refusal(TypeError, sv.for_each, 2, handle)
+
+
+def test_hints_for_common_compile_errors():
+    small = np.zeros(2, "int16")
+    for function, hint in [
+        (lambda i: np.zeros(3)[i], "cannot allocate"),
+        (lambda i: small.subview(0, 1), "for the host"),
+        (lambda i: small.atomic_add(i, 1), "32- and 64-bit"),
+        (lambda i: cuda.local.array(100_000, np.float64)[i], "800,000 bytes"),
+    ]:
+        assert hint in refusal(TypeError, sv.for_each, 1, function)

@@ -313,12 +313,12 @@ def test_a_null_pointer_faults_when_it_is_accessed(backend):
     assert out.to_host().tolist() == [8, 0, 0, 0]
 
 
-def test_what_cannot_be_checked_is_listed(backend):
-    a = backend.zeros(4, "float64")
+def test_what_cannot_be_checked_is_listed():
+    a, where = np.zeros(4), np.arange(2)
 
     def kernel(i):
-        np.sin(a[:2], a[2:])  # UNCHECKED
+        a[where] = 1  # UNCHECKED
 
-    with pytest.warns(RuntimeWarning, match=r"cannot check what sin\(\) does with 'a'") as caught:
-        sv.for_each(1, kernel) if backend.on_device else sv.for_each(range(0, 2, 2), kernel)
+    with pytest.warns(RuntimeWarning, match="cannot check 'a' indexed by an array") as caught:
+        sv.for_each(1, kernel)
     assert (caught[0].filename, caught[0].lineno) == (__file__, marked_line("UNCHECKED"))

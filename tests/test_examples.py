@@ -30,11 +30,11 @@ def test_a_bad_map():
     assert "read from 'buffer' at index 7, but its shape is (4,)\n  in 'gather', i=2" in report
 
 
-@pytest.mark.gpu
 def test_an_ordinary_kernel():
-    report = report_of("examples/ordinary_kernel.py")
-    assert "read from 'prices' at index 100000" in report
-    assert "block (390, 0, 0), thread (160, 0, 0); 96 threads faulted" in report
+    environment = {} if uses_gpu() else {"NUMBA_ENABLE_CUDASIM": "1"}
+    report = report_of("examples/ordinary_kernel.py", **environment)
+    assert "read from 'prices' at index 1000" in report
+    assert "block (3, 0, 0), thread (232, 0, 0); 24 threads faulted" in report
 
 
 def pip(*args):

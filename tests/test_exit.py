@@ -18,6 +18,7 @@ MESSAGE = "write to 'out' at index 1, but its shape is (1,)"
         "fault(); raise SystemExit(0)",
         "fault(); 1 / 0",
         "import numba, threading; sv.DeviceVector(1); threading.Timer(0.2, fault).start()",
+        "import atexit, numba; sv.DeviceVector(1); atexit.register(fault)",
         "import atexit; sv.for_each(1, lambda i: 0); atexit.register(fault)",
         "import atexit; atexit.register(fault); sv.for_each(1, lambda i: 0)",
     ],
@@ -49,6 +50,11 @@ if __name__ == "__main__":
     result = run_script(tmp_path, FAULT + ending)
     assert result.stdout == "1\n"
     assert result.stderr.count(MESSAGE) == 1
+
+
+def test_in_a_worker_that_its_pool_terminates(tmp_path):
+    ending = "import multiprocessing\nwith multiprocessing.Pool(1) as pool: pool.apply(fault)"
+    assert run_script(tmp_path, FAULT + ending).stderr.count(MESSAGE) == 1
 
 
 def test_at_the_end_of_a_test(pytester):

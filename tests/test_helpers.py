@@ -171,7 +171,7 @@ def test_an_overload_keeps_its_implementation_and_is_listed():
         return lambda values: values[0]
 
     data = np.array([3, 0])
-    with pytest.warns(RuntimeWarning, match=r"cannot check what head\(\) does with 'data'"):
+    with pytest.warns(RuntimeWarning, match=r"cannot check what .*head\(\) does with 'data'"):
         sv.for_each(1, lambda i: data.store(1, head(data)))
     assert data.tolist() == [3, 3]
 

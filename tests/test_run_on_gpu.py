@@ -108,6 +108,36 @@ def test_what_cannot_be_checked_runs_and_is_listed(tmp_path):
     assert result.report["checked"]["launches"] == 2
 
 
+def test_the_rest_of_what_plain_numba_does(tmp_path):
+    source = """
+        from numba import vectorize
+
+        @vectorize(["f8(f8, f8)"], target="cuda")
+        def add(a, b):
+            return a + b
+
+        print(add(1.0, cuda.to_device(np.arange(3.0))).copy_to_host())
+
+        @cuda.jit
+        def tally(grid):
+            cuda.atomic.add(grid, (0, cuda.threadIdx.x + STEP), 1)
+
+        grid, STEP = np.zeros((1, 2)), 0.5
+        tally[1, 2](grid)
+        STEP = 1.5
+        tally.recompile()
+        tally[1, 2](grid)
+        print(grid)
+        try:
+            tally[1, 2048](grid)
+        except Exception as error:
+            print(type(error).__name__)
+        """
+    result = run_program(tmp_path, source, "--keep-going")
+    assert result.stdout == "[1. 2. 3.]\n[[1. 2.]]\nCUDAError\n", result.stderr
+    assert (fields(result, "index"), result.report["unchecked"]) == ([([0, 2],)], [])
+
+
 def test_numbas_own_error_for_a_kernel_that_does_not_compile(tmp_path):
     result = run_program(tmp_path, "cuda.jit(lambda a: a.nothing)[1, 1](np.zeros(1))")
     assert "TypingError" in result.stderr

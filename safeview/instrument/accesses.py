@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba.core import types
 
 from .problems import Problem
@@ -13,13 +14,24 @@ _LOADS = ("ldca", "ldcg", "ldcs", "ldlu", "ldcv")
 _STORES = ("stcg", "stcs", "stwb", "stwt")
 # Library functions and methods that stay inside the arrays they are given, or raise.
 _TOUCH_NO_ELEMENT = {
-    *("array_like", "const.array_like", "isinstance", "len", "ravel", "reshape"),
-    *("transpose", "view"),
+    *("array_like", "asarray", "const.array_like", "isinstance", "len", "literal_unroll"),
+    *("ndim", "ravel", "reshape", "shape", "size", "transpose", "view"),
 }
 _STAY_INSIDE = {
-    *("all", "any", "argmax", "argmin", "enumerate", "fill", "iter", "item", "max", "mean"),
-    *("min", "ndenumerate", "nditer", "next", "prod", "std", "sum", "var", "zip"),
+    *("all", "any", "argmax", "argmin", "copy", "count_nonzero", "enumerate", "fill", "iter"),
+    *("item", "max", "mean", "min", "nanmax", "nanmean", "nanmin", "nanprod", "nansum"),
+    *("ndenumerate", "nditer", "next", "prod", "std", "sum", "var", "zip"),
 }
+_OPERATORS = ("binop", "inplace_binop", "unary", "arrayexpr")
+
+
+class Elementwise(NamedTuple):
+    """Numba walks the output's shape, and trusts that of the inputs."""
+
+    # An array, or a record with the shape of the field that is written.
+    output: Any
+    inputs: list[Any]
+    field_shape: tuple[int, ...] | None = None
 
 
 class Access(NamedTuple):
@@ -65,8 +77,35 @@ class AccessFinder:
         return list(index) if isinstance(index, types.BaseTuple) else [index]
 
     def accesses(self, statement: Any) -> list[Access]:
-        found = self._subscripts(statement) or self._walks(statement)
+        """A subscript, if there is one, comes last."""
+        subscripts = self._subscripts(statement)
+        found = self._walks(statement, bool(subscripts)) + subscripts
         return [access for access in found if self._is_array(access.array)]
+
+    def elementwise(self, statement: Any) -> Elementwise | None:
+        expression, (name, operands) = self._expression(statement), self._call(statement)
+        if getattr(expression, "op", None) == "inplace_binop" and self._is_array(expression.lhs):
+            operands = [expression.rhs, expression.lhs]
+        elif isinstance(statement, self._ir.StaticSetItem | self._ir.SetItem | self._ir.SetAttr):
+            return self._field_assignment(statement)
+        elif not _is_ufunc(name) or len(operands) <= getattr(np, name or "").nin:
+            return None
+        *inputs, output = operands
+        return Elementwise(output, list(filter(self._is_array, inputs)))
+
+    def _field_assignment(self, statement: Any) -> Elementwise | None:
+        record = self.type_of(statement.target)
+        if not (isinstance(record, types.Record) and self._is_array(statement.value)):
+            return None
+        if isinstance(statement, self._ir.SetItem):
+            field = getattr(self.type_of(statement.index), "literal_value", None)
+        else:
+            field = statement.attr if isinstance(statement, self._ir.SetAttr) else statement.index
+        if field is None:
+            return None
+        field = list(record.fields)[field] if isinstance(field, int) else field
+        shape = getattr(record.typeof(field), "shape", ())
+        return Elementwise(statement.target, [statement.value], tuple(shape))
 
     def unchecked(self, statement: Any) -> str | None:
         """What the statement does that no guard can cover, if anything."""
@@ -78,22 +117,24 @@ class AccessFinder:
                 return f"{self.spelling(access.array)!r} indexed by an array"
             return None
         name, operands = self._call(statement)
-        if name is None or name in _TOUCH_NO_ELEMENT or name in _STAY_INSIDE:
+        if name is None or name in _TOUCH_NO_ELEMENT or name in _STAY_INSIDE or _is_ufunc(name):
             return None
         for operand in operands:
             if self.holds_memory(operand):
                 return f"what {name}() does with {self.spelling(operand)!r}"
         return None
 
-    def refuse_misuse(self, statement: Any) -> None:
+    def refuse_misuse(self, statement: Any, allows_floats: bool = False) -> None:
         """Raises for a write to a const array, a float index, or an index of the wrong rank."""
         for access in self._subscripts(statement):
             if access.access != "read":
                 self._refuse_const(access.array, statement)
             if self._is_array(access.array) and access.index is not None:
-                self._refuse_bad_index(access, statement)
+                self._refuse_bad_index(access, statement, allows_floats)
         if isinstance(statement, self._ir.SetAttr):
             self._refuse_const(statement.target, statement)
+        if (elementwise := self.elementwise(statement)) is not None:
+            self._refuse_const(elementwise.output, statement)
         name, operands = self._call(statement)
         if name in ("fill", "sort") and operands:
             self._refuse_const(operands[0], statement)
@@ -108,10 +149,10 @@ class AccessFinder:
             if isinstance(found, types.Array) and getattr(definition, "op", None) == "call":
                 return
 
-    def _refuse_bad_index(self, access: Access, statement: Any) -> None:
+    def _refuse_bad_index(self, access: Access, statement: Any, allows_floats: bool) -> None:
         items, name = self.index_items(access), self.spelling(access.array)
         for item in items:
-            if isinstance(item, types.Float | types.Complex):
+            if isinstance(item, types.Float | types.Complex) and not allows_floats:
                 raise Problem(
                     f"{name!r} is indexed with a float ({item}); an index must be an integer, "
                     "so divide with // or convert with int()",
@@ -150,8 +191,14 @@ class AccessFinder:
             return [Access("write", operands[0], operands[1])]
         return []
 
-    def _walks(self, statement: Any) -> list[Access]:
+    def _walks(self, statement: Any, is_subscript: bool) -> list[Access]:
         expression = self._expression(statement)
+        if isinstance(statement, self._ir.StaticSetItem | self._ir.SetItem | self._ir.SetAttr):
+            return [Access("read", statement.value, None, whole=True)]
+        if is_subscript:
+            return []
+        if getattr(expression, "op", None) in _OPERATORS:
+            return [Access("read", each, None, whole=True) for each in expression.list_vars()]
         if getattr(expression, "op", None) in ("getiter", "exhaust_iter"):
             return [Access("read", expression.value, None, whole=True)]
         name, operands = self._call(statement)
@@ -178,6 +225,10 @@ class AccessFinder:
 
     def _is_array(self, variable: Any) -> bool:
         return isinstance(self.type_of(variable), types.Buffer | types.NumpyFlatType)
+
+
+def _is_ufunc(name: str | None) -> bool:
+    return isinstance(vars(np).get(name or ""), np.ufunc)
 
 
 def _is_fancy(item: Any) -> bool:

@@ -23,6 +23,7 @@ class Code:
     def __init__(self, code: CodeType) -> None:
         self.code = _without_pytest_asserts(code)
         self.uses = tuple(dict.fromkeys(_uses(self.code, None)))
+        self.unsupported = next(_unsupported(self.code, frozenset(code.co_freevars)), None)
         self.parameters = code.co_varnames[: code.co_argcount]
 
 
@@ -52,6 +53,21 @@ def _without_pytest_asserts(code: CodeType) -> CodeType:
         if (fresh.co_qualname, fresh.co_firstlineno) == (code.co_qualname, code.co_firstlineno):
             return fresh
     raise RuntimeError(f"{code.co_filename} has changed since pytest imported {code.co_name!r}")
+
+
+def _unsupported(code: CodeType, outside: frozenset[str]) -> Iterator[tuple[str, int]]:
+    """What Numba would compile, but not run as written: a reason and a line for each."""
+    line = code.co_firstlineno
+    for instruction in dis.get_instructions(code):
+        line = (instruction.positions and instruction.positions.lineno) or line
+        if instruction.opname == "STORE_DEREF" and instruction.argval in outside:
+            advice = "write to an array of one element instead, as with .atomic_add(0, x)"
+            yield f"it assigns to {instruction.argval!r}, which is on the host; {advice}", line
+        elif instruction.opname == "PUSH_EXC_INFO":
+            yield "a kernel cannot use try or with: any exception stops the thread", line
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _unsupported(constant, outside & frozenset(constant.co_freevars))
 
 
 def _uses(code: CodeType, inherited: frozenset[str] | None) -> Iterator[Use]:

@@ -1,4 +1,4 @@
-"""Why a function cannot be compiled."""
+"""Why a function cannot be compiled or launched."""
 
 import itertools
 from typing import Any
@@ -27,3 +27,7 @@ class Failure(Exception):
 
     def for_user(self, kernel: str) -> TypeError:
         return TypeError("\n".join([f"cannot compile {kernel!r}: {self.reason}", *self.places]))
+
+
+class NotLaunched(Exception):
+    """The device refused a launch, so none of it ran."""

@@ -65,7 +65,7 @@ class Call:
         return [(spelling, leaf) for spelling, leaf in pairs if isinstance(leaf, Argument)]
 
     def build(self, target: Any, space: "Space | None" = None) -> "Build":
-        key = (self.closure.key, tuple(self._types), space, target, self.negative)
+        key = (self.closure.key, tuple(self._types), space, target, self.negative, self.is_implicit)
         builds = _builds.get(key) or _builds.setdefault(key, _Builds())
         return self._find(builds) or self._compile(builds, target, space)
 
@@ -114,10 +114,9 @@ class Call:
             if builds.failure and self.is_implicit:
                 raise builds.failure.with_traceback(None)
             values = (self.values, self.spellings, len(self._slots), self.leaves)
+            request = Request(self.closure, *values, space, self.negative, self.is_implicit)
             try:
-                made = build(
-                    target, Request(self.closure, *values, space, self.negative), builds.state[0]
-                )
+                made = build(target, request, builds.state[0])
             except Failure as failure:
                 builds.failure = Failure(failure.reason, failure.places, None)
                 thaw(self.closure)
@@ -148,4 +147,4 @@ def run(launch: Callable[[], None], waits: bool) -> KernelError | None:
         return ledger.collect(owner) if waits else None
     finally:
         owner.waiting = False
-        shutdown.expect_faults()
+        shutdown.expect_faults(is_pending=not waits)

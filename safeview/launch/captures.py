@@ -110,8 +110,13 @@ def thaw(closure: Closure) -> None:
         elif isinstance(capture, Closure) and capture not in seen:
             seen.add(capture)
             pending += [*capture.local_captures.values(), *capture.global_captures.values()]
-            for attribute in (_FIRST_VALUES, _CLOSURE):
-                getattr(capture.dispatcher, "__dict__", {}).pop(attribute, None)
+            if capture.dispatcher is not None:
+                forget_captures(capture.dispatcher)
+
+
+def forget_captures(dispatcher: Any) -> None:
+    for attribute in (_FIRST_VALUES, _CLOSURE):
+        vars(dispatcher).pop(attribute, None)
 
 
 def unwrap(value: Any) -> tuple[Any, dict[str, Any]] | None:

@@ -12,7 +12,7 @@ from ..instrument.problems import Failure
 from ..policies import stream_handle
 from ..runtime.sites import SiteTable
 from .calls import Call, announce, run
-from .captures import Captures, holds_viewer, parameters
+from .captures import Captures, forget_captures, holds_viewer, parameters
 
 
 class Prepared(NamedTuple):
@@ -97,6 +97,8 @@ def intercept_launches() -> Any:
         from ..backends.simulator import hooks
     else:
         from ..backends.cuda import hooks
+
+        hooks.before_recompile(forget_captures)
     hooks.intercept(_route)
     return hooks
 

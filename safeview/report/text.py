@@ -89,7 +89,8 @@ def describe(fault: Fault, paint: Paint = plain) -> str:
 def describe_losses(losses: Losses) -> list[str]:
     lines = []
     if abandoned := losses.abandoned:
-        lines.append(f"Abandoned while waiting for a stopped thread: {count(abandoned, 'thread')}")
+        threads = count(abandoned, "thread")
+        lines.append(f"Abandoned, as they may have been waiting for a stopped one: {threads}")
     if dropped := losses.dropped:
         lines.append(f"The fault log overflowed; not shown: {count(dropped, 'faulting thread')}")
     if losses.unread_logs:

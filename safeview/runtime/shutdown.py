@@ -6,19 +6,46 @@ import functools
 import multiprocessing
 import multiprocessing.util
 import os
+import signal
 import sys
+import threading
 import traceback
 
 from . import ledger, observer
 
+SECONDS_TO_REPORT = 5
+
 _exiting = False
 
 
-def expect_faults() -> None:
-    """To be called after each launch."""
+def expect_faults(is_pending: bool) -> None:
+    """To be called after each launch. `is_pending` if it has not raised its own faults."""
     _register(os.getpid())
-    if _exiting:
+    if not is_pending:
+        return
+    is_main = threading.current_thread() is threading.main_thread()
+    if _exiting or (is_main and not threading.main_thread().is_alive()):
         _at_exit()
+    elif is_main:
+        _report_when_terminated(os.getpid())
+
+
+@functools.cache
+def _report_when_terminated(pid: int) -> None:
+    """`with Pool()` ends its workers with SIGTERM."""
+    is_worker = multiprocessing.parent_process() is not None
+    if is_worker and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+        signal.signal(signal.SIGTERM, _at_termination)
+
+
+def _at_termination(number: int, frame: object) -> None:
+    signal.signal(number, signal.SIG_DFL)
+    deadline = threading.Timer(SECONDS_TO_REPORT, os.kill, (os.getpid(), number))
+    deadline.daemon = True
+    deadline.start()
+    if not _exiting:
+        _at_worker_exit()
+        signal.raise_signal(number)
 
 
 @functools.cache
@@ -54,6 +81,8 @@ def fail_at_exit() -> None:
 
 
 def _at_worker_exit() -> None:
+    global _exiting
+    _exiting = True
     if _print_faults():
         sys.stdout.flush()
         os._exit(1)

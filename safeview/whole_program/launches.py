@@ -5,7 +5,7 @@ from typing import Any
 
 from ..backends.selection import uses_simulator
 from ..faults import Unchecked
-from ..instrument.problems import Failure
+from ..instrument.problems import Failure, NotLaunched
 from ..launch import kernels
 from ..runtime import ledger, observer
 from .member import Member
@@ -36,7 +36,10 @@ def _launch(kernel: Any, config: Any, args: tuple[Any, ...], plain: Callable[[],
         else:
             if prepared is not None and prepared.signature is not None:
                 kernels.intercept_launches().owe_signature(kernel, prepared.signature)
-            return kernels.finish(kernel, prepared)
+            try:
+                return kernels.finish(kernel, prepared)
+            except NotLaunched as error:
+                reason = str(error)
     # If the mistake is the program's, Numba now raises the error that the program expects.
     plain()
     _list_unchecked(function, f"the whole kernel ({reason})")

@@ -11,8 +11,11 @@ from numba.core import cgutils, types
 from numba.core.typing.npydecl import parse_dtype
 from numba.np.arrayobj import populate_array
 
+from ...instrument.problems import Problem
 from ...memory import c_strides
 from ..llvm.callees import Primitive
+
+LOCAL_BYTES = 512 * 1024  # For each thread, on every GPU.
 
 # The element types that CUDA has each atomic for, so that a run on the CPU predicts the GPU.
 _UNSIGNED = (types.uint32, types.uint64)
@@ -125,7 +128,11 @@ def _emit_local_array(context: Any, builder: Any, sig: Any, args: list[Any]) -> 
     shape = _extents(sig.args[0])
     element = context.get_data_type(sig.return_type.dtype)
     itemsize = context.get_abi_sizeof(element)
-    data = cgutils.alloca_once(builder, ir.ArrayType(element, math.prod(shape)))
+    if (size := itemsize * math.prod(shape)) > LOCAL_BYTES:
+        raise Problem(f"a local array has {size:,} bytes, but {LOCAL_BYTES:,} is the most", None)
+    # Not `alloca_once`, whose zero fill takes LLVM minutes for a large array.
+    with builder.goto_entry_block():
+        data = builder.alloca(ir.ArrayType(element, math.prod(shape)))
     array = context.make_array(sig.return_type)(context, builder)
     populate_array(
         array,

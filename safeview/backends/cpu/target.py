@@ -7,6 +7,7 @@ from typing import Any
 from llvmlite import ir as llvm
 from numba.core import (
     compiler,
+    config,
     cpu,
     errors,
     inline_closurecall,
@@ -62,6 +63,8 @@ class CpuTarget(Target):
     compiler_lock = global_compiler_lock
 
     def __init__(self) -> None:
+        if config.DISABLE_JIT:
+            raise RuntimeError("for_each compiles its function, which NUMBA_DISABLE_JIT forbids")
         init_all()
         self.typing_context = cpu_target.typing_context
         self.target_context = cpu_target.target_context

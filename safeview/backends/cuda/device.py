@@ -186,7 +186,8 @@ class Device:
         # The program may have raised this limit, but on Numba's kernel and not on ours.
         if result and driver.allow_shared_bytes(function, shape.shared_bytes):
             return self._start(kernel, shape)
-        check((result,))
+        if result:
+            raise driver.LaunchRefused(result, f"the CUDA driver refuses the launch: {result.name}")
 
     def _registers(self, kernel: CudaKernel, shape: driver.Shape) -> int:
         """How many a thread can have. They are dealt in eights, to warps in fours."""

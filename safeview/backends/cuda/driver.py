@@ -8,9 +8,15 @@ from cuda.bindings import driver as api
 from numba import cuda
 from numba.cuda.cudadrv.driver import CudaAPIError
 
+from ...instrument.problems import NotLaunched
+
 Result = api.CUresult
 Attribute = api.CUdevice_attribute
 LEGACY_STREAMS = (0, 1)
+
+
+class LaunchRefused(CudaAPIError, NotLaunched):
+    pass
 
 
 class Shape(NamedTuple):

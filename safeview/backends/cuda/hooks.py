@@ -31,6 +31,16 @@ def intercept(route: Router) -> None:
     CUDADispatcher.call, ForAll.__call__ = call, for_all
 
 
+def before_recompile(callback: Callable[[Any], None]) -> None:
+    plain_recompile = CUDADispatcher.recompile
+
+    def recompile(dispatcher: Any) -> None:
+        callback(dispatcher)
+        plain_recompile(dispatcher)
+
+    CUDADispatcher.recompile = recompile
+
+
 def after_waits(callback: Callable[[], None]) -> None:
     for waitable in (driver.Context, driver.Stream, driver.Event):
         call_after(waitable, "synchronize", callback)

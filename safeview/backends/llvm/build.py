@@ -35,6 +35,7 @@ class Request(NamedTuple):
     leaves: Sequence[Any]
     space: Space | None
     negative: str
+    is_implicit: bool
 
 
 class Build(NamedTuple):
@@ -105,6 +106,7 @@ def _compile(target: Target, request: Request, found: list[Any], frozen: dict[in
         frozen=frozen,
         space_words=3 + space.rank if space else 0,
         negative=request.negative,
+        is_implicit=request.is_implicit,
         tags_allow_negative=any(kind.allows_negative for kind in kinds),
         tags_null=any(kind.null for kind in kinds),
     )

@@ -14,6 +14,24 @@ _TRAILER = re.compile(
     r'^(During: |File ".*", line \d+:|Raised from |There are \d+ candidate)', re.M
 )
 _PLACE = re.compile(r'File "(.*)", line (\d+)| at (\S.*) \((\d+)\)')
+_HINTS = (
+    (
+        r"Only accept returning of array",
+        "A helper cannot return a row or a slice: return its index, and take it in the caller.",
+    ),
+    (
+        r"NRT required|function (zeros|ones|empty|full)\b",
+        "A kernel cannot allocate: use cuda.local.array, and copy arrays with a loop.",
+    ),
+    (
+        r"Unknown attribute '(c?viewer|subview|name|as_const|allow_negative|to_host)'",
+        "That method is for the host: call it before the launch, and capture the result.",
+    ),
+    (
+        r"Invalid use of .*atomic\.|atomic\.\w+'>\) found for",
+        "Atomics take arrays of 32- and 64-bit integers; add, sub, min and max take floats too.",
+    ),
+)
 
 
 def explain(error: Exception, closure: Closure, of_callees: list[Failure]) -> Failure:
@@ -25,6 +43,7 @@ def explain(error: Exception, closure: Closure, of_callees: list[Failure]) -> Fa
     reason = re.sub(r"^Failed in .* pipeline \(step: .*\)\n", "", text, flags=re.M)
     reason = _TRAILER.split(reason)[0].strip() or type(error).__name__
     reason = re.sub(r"\n\s*\n", "\n", re.sub(r"(function \S+) #\d+", r"\1", reason))
+    reason += "".join(f"\n{hint}" for pattern, hint in _HINTS if re.search(pattern, text))
     is_diagnosis = isinstance(error, Problem) or type(error).__module__.startswith("numba")
     return Failure(reason.replace("\n", "\n  "), place, None if is_diagnosis else error)
 

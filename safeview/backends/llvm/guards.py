@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from numba.core import cgutils, types
 
-from ...instrument.accesses import Access
+from ...instrument.accesses import Access, Elementwise
 from ...rules import bounds
 from ...runtime import layout
 from .callees import WORD
@@ -22,7 +22,7 @@ def guard(lowering: Any, access: Access) -> Index | None:
     builder, program = lowering.builder, lowering.program
     if access.whole and not program.tags_null:
         return None
-    tag, shape = _tag_and_shape(lowering, access)
+    tag, shape = _tag_and_shape(lowering, access.array)
     failures = [_has_flag(builder, tag, layout.NULL)] if program.tags_null else []
     items = [] if access.whole else _index_items(lowering, access)
     # `...` stands for the axes that the rest leaves over, and None for no axis.
@@ -72,6 +72,30 @@ def guard(lowering: Any, access: Access) -> Index | None:
     return Index(tuple_type, lowering.context.make_tuple(builder, tuple_type, values))
 
 
+def guard_shapes(lowering: Any, operation: Elementwise) -> None:
+    builder, spelling = lowering.builder, lowering.finder.spelling
+    if operation.field_shape is None:
+        wanted = _tag_and_shape(lowering, operation.output)[1]
+    else:
+        wanted = list(map(WORD, operation.field_shape))
+    for array in operation.inputs:
+        shape = _tag_and_shape(lowering, array)[1]
+        # Numba broadcasts into an array, but not into a field.
+        broadcasts = operation.field_shape is None
+        misfits = [cgutils.true_bit] * (len(shape) > len(wanted))
+        misfits += [cgutils.true_bit] * (len(shape) < len(wanted) and not broadcasts)
+        for extent, needed in zip(reversed(shape), reversed(wanted), strict=False):
+            allowed = (needed, WORD(1)) if broadcasts else (needed,)
+            unequal = [builder.icmp_signed("!=", extent, each) for each in allowed]
+            misfits.append(functools.reduce(builder.and_, unequal))
+        message = (
+            f"ValueError: the shape of {spelling(array)!r} does not fit that of "
+            f"{spelling(operation.output)!r}"
+        )
+        failed = functools.reduce(builder.or_, misfits, cgutils.false_bit)
+        lowering.stops.stop_if(failed, lowering.stops.site("exception", message=message))
+
+
 def _wrapped(lowering: Any, index: Any, extent: Any, mode: int, tag: Any) -> Any:
     builder, program = lowering.builder, lowering.program
     needs_tag = mode == bounds.SIGNED and program.negative == "error"
@@ -87,9 +111,9 @@ def _has_flag(builder: Any, tag: Any, flag: int) -> Any:
     return builder.icmp_unsigned("!=", builder.and_(tag, WORD(flag)), WORD(0))
 
 
-def _tag_and_shape(lowering: Any, access: Access) -> tuple[Any, list[Any]]:
+def _tag_and_shape(lowering: Any, variable: Any) -> tuple[Any, list[Any]]:
     context, builder = lowering.context, lowering.builder
-    array_type, value = _load(lowering, access.array)
+    array_type, value = _load(lowering, variable)
     is_flat = isinstance(array_type, types.NumpyFlatType)
     if is_flat:
         value = context.make_helper(builder, array_type, value).array
@@ -126,7 +150,7 @@ def _widen(lowering: Any, item_type: Any, value: Any) -> tuple[Any, Any]:
         item_type, value = item_type.dtype, context.unpack_value(builder, item_type.dtype, data)
     if isinstance(item_type, types.IntEnumMember):
         item_type = item_type.dtype
-    if not isinstance(item_type, types.Integer | types.Boolean):
+    if not isinstance(item_type, types.Integer | types.Boolean | types.Float):
         return item_type, value
     wide = types.intp if getattr(item_type, "signed", True) else types.uintp
     return wide, context.cast(builder, value, item_type, wide)

@@ -14,7 +14,7 @@ from ...instrument.waits import Effects, find_wait_loops
 from ...report.text import exception_message
 from ...runtime import layout
 from .callees import WORD, CalleeType, Primitive
-from .guards import Index, guard
+from .guards import Index, guard, guard_shapes
 from .polls import Polls
 from .program import Twin, Unit, callee_name
 from .stops import Stops
@@ -52,7 +52,7 @@ class CheckedLowering(Base):
         self.polls.enter_block(self._labels[id(block)])
 
     def lower_inst(self, inst: Any) -> None:
-        self.finder.refuse_misuse(inst)
+        self.finder.refuse_misuse(inst, allows_floats=self.program.is_implicit)
         if isinstance(inst, self.ir.Print):
             self._refuse_printing_arrays(inst)
         if isinstance(inst, self.ir.StaticRaise | self.ir.DynamicRaise):
@@ -70,6 +70,8 @@ class CheckedLowering(Base):
             for access in self.finder.accesses(inst):
                 if self._has_positions(access):
                     self._index = guard(self, access)
+            if (operation := self.finder.elementwise(inst)) is not None:
+                guard_shapes(self, operation)
         super().lower_inst(inst)
         self._catch_exceptions(inst, [first_block, *self.function.blocks[known_blocks:]])
 

@@ -37,6 +37,8 @@ class Program:
     frozen: dict[int, Any] = field(default_factory=dict)
     space_words: int = 0
     negative: str = "error"
+    # If so, the code was written for plain Numba, and whatever that accepts must work.
+    is_implicit: bool = False
     # Whether an array's tag can hold these flags. If not, no guard reads the tag.
     tags_allow_negative: bool = False
     tags_null: bool = False
@@ -125,6 +127,8 @@ class Twin(Callee):
         try:
             if closure.code.code.co_flags & (inspect.CO_GENERATOR | inspect.CO_COROUTINE):
                 raise Problem(f"{self.name!r} is a generator, which cannot be checked", None)
+            if not program.is_implicit and (found := closure.code.unsupported):
+                raise Problem(found[0], target.ir.Loc(closure.code.code.co_filename, found[1]))
             rewrite = Rewrite(target, closure, list(hidden), program.frozen, program.twin)
             pipeline = target.pipeline((*args, *hidden.values()), return_type, options, inline)
             unit = self.units[args] = Unit(self, args, rewrite.source, pipeline)
@@ -170,7 +174,9 @@ def choose_signature(
     # A const viewer fits a signature that says nothing of const, and stays const.
     const = [isinstance(arg, types.Array) and not arg.mutable for arg in args]
     plain = [arg.copy(readonly=False) if c else arg for arg, c in zip(args, const, strict=True)]
-    chosen = target.typing_context.resolve_overload(dispatcher.__name__, declared, plain, {})
+    chosen = target.typing_context.resolve_overload(
+        dispatcher.__name__, declared, plain, {}, allow_ambiguous=False
+    )
     if chosen is None:
         names = code_of(dispatcher.py_func.__code__).parameters
         given = ", ".join(f"{name}: {arg}" for name, arg in zip(names, args, strict=False))
@@ -189,8 +195,13 @@ def callee_name(function_type: Any) -> str | None:
     if isinstance(function_type, types.NamedTupleClass):
         return None
     key = getattr(function_type, "typing_key", function_type)
-    name = getattr(key, "__qualname__", None) or getattr(key, "__name__", str(key))
-    return name if name.startswith("atomic.") else name.rpartition(".")[2]
+    name = getattr(key, "__qualname__", None) or getattr(key, "__name__", None)
+    name = name or str(getattr(key, "name", key))
+    if name.startswith("atomic."):
+        return name
+    # A user's overload must not pass for the library function of the same name.
+    is_users = inspect.isfunction(key) and not str(key.__module__).startswith(("numba", "numpy"))
+    return (f"{key.__module__}." if is_users else "") + name.rpartition(".")[2]
 
 
 def _misuse(unit: Unit) -> Problem | None:

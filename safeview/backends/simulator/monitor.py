@@ -3,6 +3,7 @@
 import dis
 import math
 import operator
+import re
 import threading
 import time
 import traceback
@@ -23,6 +24,8 @@ from .subscripts import columns_at, subscript_in
 
 # Python threads are slow, so a loop gets longer than compiled code does to show that it ends.
 PATIENCE_SECONDS = 2
+
+_ALSO_COMPILED = re.compile(r"^range\(\) arg 3|broadcast|^cannot reshape")
 
 Dims = tuple[int, int, int]
 # A frame's code, instruction offset and line.
@@ -107,7 +110,7 @@ class Monitor:
         is_subscript = any(part in opcode for part in ("SUBSCR", "SLICE", "UNPACK"))
         is_misfit = isinstance(error, IndexError | ValueError) and is_subscript
         is_raised = opcode == "RAISE_VARARGS" and code in self.codes
-        if not (is_raised or is_misfit or str(error).startswith("range() arg 3")):
+        if not (is_raised or is_misfit or _ALSO_COMPILED.search(str(error))):
             return False
         if self._origin is not None:
             kind = "assertion" if type(error) is AssertionError else "exception"

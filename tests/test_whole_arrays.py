@@ -1,0 +1,51 @@
+"""Operations on whole arrays, whose shapes Numba takes on trust."""
+
+import numpy as np
+import pytest
+from support import only_fault
+
+import safeview as sv
+
+
+def add_in_place(row, source):
+    row += source
+
+
+def ufunc_with_output(row, source):
+    np.maximum(row, source, row)
+
+
+@pytest.mark.parametrize("operation", [add_in_place, ufunc_with_output])
+def test_the_shapes_must_broadcast(backend, operation):
+    if backend.on_device and operation is add_in_place:
+        pytest.skip("numba-cuda has no arithmetic on whole arrays")
+    rows = backend.zeros((4, 3))
+    source = backend.array([1, 2, 3, 4])
+    lengths = backend.array([3, 1, 2, 4])
+    fault = only_fault(sv.for_each, 4, lambda i: operation(rows[i], source[: lengths[i]]))
+    assert fault.message == "ValueError: the shape of 'source' does not fit that of 'row'"
+    assert (fault.kind, fault.threads) == ("exception", 2)
+    assert backend.host(rows).tolist() == [[1, 2, 3], [1, 1, 1], [0, 0, 0], [0, 0, 0]]
+
+
+def test_a_null_operand():
+    row, null = sv.DeviceVector(4), sv.device_ptr(0, 4, "float64")
+    for operands in ((row, null), (null, row)):
+        fault = only_fault(sv.for_each, 1, lambda i, operands=operands: add_in_place(*operands))
+        assert fault.kind == "null-pointer"
+
+
+def test_a_const_operand(backend):
+    fixed = sv.viewer(backend.zeros(2)).as_const()
+    with pytest.raises(TypeError, match="writes to 'row', which is const"):
+        sv.for_each(1, lambda i: add_in_place(fixed, 1))
+
+
+def test_a_field_of_a_record():
+    points, source = np.zeros(3, [("xyz", "f8", 3)]), np.arange(1.0, 5)
+
+    def assign(i):
+        points[i]["xyz"] = source[: i + 2]
+
+    assert only_fault(sv.for_each, 3, assign).threads == 2
+    assert points["xyz"].tolist() == [[0, 0, 0], [1, 2, 3], [0, 0, 0]]
