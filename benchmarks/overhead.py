@@ -1,66 +1,98 @@
-"""Times the kernels of workloads.py checked beside unchecked. It needs a GPU."""
+"""Prints what the checks cost, as the tables of docs/performance.md. All but `cpu` need a GPU."""
 
 import argparse
 import importlib.metadata
 import statistics
-from typing import Any
+from collections.abc import Sequence
 
-import cupy
-from numba import cuda
-from workloads import WORKLOADS, Workload
-
-import safeview as sv
-
-LAUNCHES_PER_SAMPLE = 5
+import numba
 
 
-def milliseconds(launch: Any, args: tuple[Any, ...]) -> float:
-    start, end = cupy.cuda.Event(), cupy.cuda.Event()
-    # The device is busy with this launch while the host queues the timed ones.
-    launch(*args)
-    start.record()
-    for _ in range(LAUNCHES_PER_SAMPLE):
-        launch(*args)
-    end.record()
-    sv.synchronize()
-    end.synchronize()
-    return cupy.cuda.get_elapsed_time(start, end) / LAUNCHES_PER_SAMPLE
+def heading(*titles: str) -> None:
+    print("\n| " + " | ".join(titles) + " |\n|---|" + "--:|" * (len(titles) - 1))
 
 
-def compare(workload: Workload, samples: int) -> list[float]:
-    """The median times of the unchecked and the checked kernel, which must give equal output."""
-    kernel = cuda.jit(workload.kernel)
-    launches = [k[workload.grid, workload.block] for k in (kernel, sv.checked(kernel))]
-    # Numba waits for the device on each launch with CuPy arrays, but not with these.
-    args = tuple(cuda.as_cuda_array(array, sync=False) for array in workload.args)
-    for array in args:
-        array.stream = 0
-    output, results = workload.args[workload.output], []
-    for launch in launches:
-        output.fill(0)
-        launch(*args)
-        results.append(output.copy())
-    cupy.testing.assert_allclose(*results, rtol=1e-5, atol=1e-5)
-    # In turns, so that a change of clock speed affects both.
-    times = [[milliseconds(launch, args) for launch in launches] for _ in range(samples)]
-    return [statistics.median(column) for column in zip(*times, strict=True)]
+def row(name: str, unchecked: float | None, ratios: Sequence[float | None]) -> None:
+    cells = ["" if r is None else f"{r:.2f}" if r < 10 else f"{r:.0f}" for r in ratios]
+    first = "" if unchecked is None else f"{unchecked:#.3g}".rstrip(".")
+    print("| " + " | ".join([name, first, *cells]) + " |", flush=True)
+
+
+def timed_row(name: str, times: Sequence[float]) -> list[float]:
+    ratios = [time / times[0] for time in times[1:]]
+    row(name, times[0], ratios)
+    return ratios
+
+
+def host(options: argparse.Namespace) -> None:
+    import host_times
+
+    growth = host_times.growth_in_kib(options.launches)
+    plain, repeated, swapped = host_times.for_each(options.samples)
+    heading("Host time", "Plain Numba, µs", "Ratio")
+    timed_row("`for_each`", [plain, repeated])
+    timed_row("`for_each`, viewers swapped each time", [plain, swapped])
+    timed_row("A launch under `safeview run`", host_times.under_run(options.samples))
+    print(f"\nHost memory grew by {growth} KiB over {options.launches:,} launches.")
+
+
+def kernels(options: argparse.Namespace) -> None:
+    import kernel_times
+    from modes import MODES
+    from workloads import MAIN, OTHERS
+
+    sanitized = {} if options.no_sanitizer else kernel_times.under_sanitizer(options.scale)
+    tools = ["Checked", "`safeview run`", *["compute-sanitizer"] * bool(sanitized)]
+    heading("Kernel", "Unchecked, ms", *tools)
+    for group in (MAIN, OTHERS):
+        rows = []
+        for name, build in group.items():
+            times = kernel_times.compare(build(options.scale), MODES, options.samples)
+            rows.append(timed_row(name, times + ([sanitized[name]] if sanitized else [])))
+        means = [statistics.geometric_mean(column) for column in zip(*rows, strict=True)]
+        row(f"**Geometric mean of these {len(group)}**", None, means)
+
+
+def compiling(options: argparse.Namespace) -> None:
+    import compile_times
+    from workloads import WORKLOADS
+
+    heading("Compile time", "Unchecked, s", "Checked", "`safeview run`")
+    for name, build in WORKLOADS.items():
+        timed_row(name, compile_times.compare(build(1 / 64), samples=3))
+    timed_row("200 accesses, 22 arrays", compile_times.compare(compile_times.large_workload(), 3))
+
+
+def cpu(options: argparse.Namespace) -> None:
+    import cpu_times
+
+    threads = numba.config.NUMBA_NUM_THREADS
+    heading(f"On {threads} CPU threads", "`njit(parallel=True)`, ms", "`for_each`")
+    for name, *times in cpu_times.compare(options.scale, options.samples):
+        timed_row(name, times)
+
+
+# `host` comes before the others turn on `safeview run`, which cannot be turned off.
+TABLES = {"cpu": cpu, "host": host, "kernels": kernels, "compile": compiling}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES, help="these tables")
     parser.add_argument("--scale", type=float, default=1, help="of the data; 1 fills an H100")
     parser.add_argument("--samples", type=int, default=9)
+    parser.add_argument("--launches", type=int, default=10**6, help="for measuring memory")
+    parser.add_argument("--no-sanitizer", action="store_true")
     options = parser.parse_args()
-    card = cupy.cuda.runtime.getDeviceProperties(cupy.cuda.Device().id)["name"].decode()
-    version = importlib.metadata.version("numba-cuda")
-    print(f"{card}, numba-cuda {version}, median of {options.samples}\n")
-    print("| Kernel | Unchecked, ms | Checked, ms | Ratio |\n|---|--:|--:|--:|")
-    ratios = []
-    for name, build in WORKLOADS.items():
-        unchecked, checked = compare(build(options.scale), options.samples)
-        ratios.append(checked / unchecked)
-        print(f"| {name} | {unchecked:.3f} | {checked:.3f} | {ratios[-1]:.2f} |")
-    print(f"| geometric mean | | | {statistics.geometric_mean(ratios):.2f} |")
+    if set(options.only) != {"cpu"}:
+        from safeview.backends.selection import find_gpus_apart, uses_gpu
+
+        if not uses_gpu():
+            parser.error("there is no GPU; --only cpu needs none")
+        print(find_gpus_apart()[0][0], "with numba-cuda", importlib.metadata.version("numba-cuda"))
+    for name, table in TABLES.items():
+        if name in options.only:
+            table(options)
 
 
 if __name__ == "__main__":

@@ -26,17 +26,16 @@ class Memory(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
-    @property
-    def layout(self) -> str:
-        """Numba's name for the order: C or F if contiguous, and A otherwise."""
-        if self.size == 0:
-            return "C"
-        for layout, order in (("C", -1), ("F", 1)):
-            packed = c_strides(self.shape[::-order], self.dtype.itemsize)[::-order]
-            axes = zip(self.shape, self.strides, packed, strict=True)
-            if all(extent == 1 or actual == wanted for extent, actual, wanted in axes):
-                return layout
-        return "A"
+
+def layout_of(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> str:
+    """Numba's name for the order: C or F if contiguous, and A otherwise."""
+    if 0 in shape:
+        return "C"
+    for layout, order in (("C", -1), ("F", 1)):
+        axes = zip(shape, strides, c_strides(shape[::-order], itemsize)[::-order], strict=True)
+        if all(extent == 1 or actual == wanted for extent, actual, wanted in axes):
+            return layout
+    return "A"
 
 
 def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
@@ -45,9 +44,9 @@ def c_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
 
 def is_array(value: Any) -> bool:
     return (
-        isinstance(value, np.ndarray)
+        hasattr(type(value), "__cuda_array_interface__")
+        or isinstance(value, np.ndarray)
         or _is_simulated(value)
-        or hasattr(type(value), "__cuda_array_interface__")
         or "__cuda_array_interface__" in getattr(value, "__dict__", ())
     ) and not isinstance(value, type)
 
@@ -62,6 +61,10 @@ def _is_simulated(value: Any) -> bool:
 
 
 def describe(array: Any) -> Memory:
+    # Numba's interface is slow, and calls a broadcast array contiguous.
+    if hasattr(type(array), "device_ctypes_pointer") and not isinstance(array, np.ndarray):
+        address = array.device_ctypes_pointer.value or 0
+        return Memory(array, address, array.shape, array.strides, array.dtype, False, True)
     if _is_simulated(array):
         return describe(np.asarray(array._ary))._replace(on_device=True)
     if is_instance_of(array, "cupy", "ndarray"):
@@ -91,11 +94,6 @@ def _from_interface(array: Any) -> Memory:
     address, readonly = interface["data"]
     shape = tuple(map(int, interface["shape"]))
     strides = tuple(map(int, interface.get("strides") or c_strides(shape, dtype.itemsize)))
-    # Numba's interface calls a broadcast array contiguous.
-    if getattr(array, "__cuda_ndarray__", False) and len(getattr(array, "strides", ())) == len(
-        shape
-    ):
-        strides = tuple(map(int, array.strides))
     return Memory(array, int(address or 0), shape, strides, dtype, readonly, True)
 
 

@@ -1,13 +1,14 @@
 """Named windows on arrays, which become checked arrays inside a kernel."""
 
 import functools
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from .memory import Memory, describe
+from .memory import Memory, describe, layout_of
 from .runtime.layout import ALLOWS_NEGATIVE, MAX_RANK, NULL
 
 
@@ -22,10 +23,22 @@ class ArrayKind(NamedTuple):
     null: bool
 
 
+@functools.lru_cache(1024)
+def _kind_and_size(
+    shape: tuple[int, ...], strides: tuple[int, ...], dtype: np.dtype[Any], *flags: bool
+) -> tuple[ArrayKind, int]:
+    if dtype.hasobject or not dtype.isnative:
+        raise TypeError(f"a kernel cannot use an array of dtype {dtype}")
+    if len(shape) > MAX_RANK:
+        raise ValueError(f"an array may have {MAX_RANK} dimensions at most, not {len(shape)}")
+    layout = layout_of(shape, strides, dtype.itemsize)
+    return ArrayKind(dtype, len(shape), layout, *flags), math.prod(shape)
+
+
 class Argument:
     """An array as a launch needs it. Plain arrays get one too, without a name."""
 
-    __slots__ = ("geometry", "kind", "memory", "name")
+    __slots__ = ("flags", "geometry", "kind", "memory", "name")
 
     def __init__(
         self,
@@ -34,21 +47,16 @@ class Argument:
         allows_negative: bool = False,
         null: bool = False,
     ) -> None:
-        dtype, ndim, size = memory.dtype, len(memory.shape), memory.size
-        if dtype.hasobject or not dtype.isnative:
-            raise TypeError(f"a kernel cannot use an array of dtype {dtype}")
-        if ndim > MAX_RANK:
-            raise ValueError(f"an array may have {MAX_RANK} dimensions at most, not {ndim}")
-        self.memory = memory
+        _, address, shape, strides, dtype, readonly, _, _ = self.memory = memory
         self.name = name
-        self.kind = ArrayKind(dtype, ndim, memory.layout, memory.readonly, allows_negative, null)
+        self.kind, size = _kind_and_size(shape, strides, dtype, readonly, allows_negative, null)
+        self.flags = ALLOWS_NEGATIVE * allows_negative | NULL * null
         # The tail of Numba's array structure.
-        self.geometry = (size, dtype.itemsize, memory.address, *memory.shape, *memory.strides)
+        self.geometry = (size, dtype.itemsize, address, *shape, *strides)
 
     def tag(self, position: int) -> int:
         """How a report identifies the array, as the leaf at `position` of a launch's values."""
-        flags = ALLOWS_NEGATIVE * self.kind.allows_negative | NULL * self.kind.null
-        return flags | (0 if self.name is None else position + 1)
+        return self.flags if self.name is None else self.flags | position + 1
 
     def replace(self, **changes: Any) -> "Argument":
         kind = self.kind

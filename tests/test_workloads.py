@@ -17,6 +17,7 @@ def test_they_compile_to_ptx_that_can_stop_a_thread(name):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", workloads.WORKLOADS)
 def test_the_benchmark_finds_equal_outputs_and_no_fault(name):
-    from overhead import compare
+    from kernel_times import compare
 
-    assert len(compare(workloads.WORKLOADS[name](1 / 64), samples=1)) == 2
+    workload = workloads.WORKLOADS[name](1 / 64)
+    assert len(compare(workload, ("unchecked", "checked"), samples=1)) == 2

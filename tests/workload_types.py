@@ -13,4 +13,8 @@ ARGUMENTS = {
     "matmul": (_matrix, _matrix, _matrix),
     "tiled_matmul": (_matrix, _matrix, _matrix),
     "nbody": (_matrix, _floats),
+    "reduction": (_floats, _floats),
+    "transpose": (_matrix, _matrix),
+    "binary_search": (_floats, _floats, _ints),
+    "tetrahedra": (np.zeros((2, 4), "i4"), _matrix, _matrix),
 }

@@ -29,6 +29,8 @@ def is_overloaded(function: Any) -> bool:
     """Whether Numba compiles something other than this function's body for it."""
     for module in _REGISTRIES:
         entries = sys.modules[module].builtin_registry.globals if module in sys.modules else []
+        if len(entries) == _registered[module]:
+            continue
         for value, function_type in entries[_registered[module] :]:
             templates = getattr(function_type, "templates", [None])
             # `ov_wrap` is what register_jitable registers, and it returns the function itself.

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 from ..settings import requested_backend
 from . import probe
@@ -19,6 +20,12 @@ Gpus = tuple[list[str], int]
 @functools.cache
 def uses_gpu() -> bool:
     return can_use_gpu(probe.find_gpus)
+
+
+@functools.cache
+def load(backend: str) -> Any:
+    """What a launch needs of a back end. An `import` statement would cost it microseconds."""
+    return importlib.import_module(f".{backend}.exports", __package__)
 
 
 def uses_simulator() -> bool:

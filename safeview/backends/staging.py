@@ -1,5 +1,6 @@
 """Copies the host arrays of an ordinary launch to the device and back, as Numba does."""
 
+import functools
 from abc import ABC, abstractmethod
 from typing import Any
 
@@ -12,6 +13,7 @@ from ..viewers import Argument, RecordArgument, Viewer, as_argument
 class Staging(ABC):
     def __init__(self) -> None:
         self._to_copy_back: list[tuple[np.ndarray, np.ndarray, Any]] = []
+        self.arrays: list[Argument] = []
 
     @abstractmethod
     def upload(self, packed: np.ndarray, is_needed: bool) -> tuple[Any, int]:
@@ -25,6 +27,8 @@ class Staging(ABC):
         return bool(self._to_copy_back)
 
     def to_device(self, value: Any) -> Any:
+        if not _may_be_on_host(type(value)):  # type: ignore[arg-type]
+            return value
         if isinstance(value, tuple):
             return tuple.__new__(type(value), [self.to_device(item) for item in value])
         hint = None
@@ -55,7 +59,14 @@ class Staging(ABC):
         staged = memory._replace(
             owner=(buffer, packed), address=address, strides=packed.strides, on_device=True
         )
-        return array.replace(memory=staged)
+        self.arrays.append(array.replace(memory=staged))
+        return self.arrays[-1]
+
+
+@functools.lru_cache(256)
+def _may_be_on_host(kind: type) -> bool:
+    is_numbas = any(base.__name__ in ("ArgHint", "DeviceRecord") for base in kind.__mro__)
+    return is_numbas or issubclass(kind, tuple | np.void | np.ndarray | Viewer)
 
 
 class HostStaging(Staging):

@@ -62,8 +62,12 @@ class AccessFinder:
         self._callee_name = callee_name
         self._written = source.only_written_through(func_ir)
 
+    def exact_type(self, variable: Any) -> Any:
+        return self._typemap.get(variable.name)
+
     def type_of(self, variable: Any) -> Any:
-        found = self._typemap.get(variable.name)
+        """Without `Optional`."""
+        found = self.exact_type(variable)
         return found.type if isinstance(found, types.Optional) else found
 
     def spelling(self, array: Any) -> str:
@@ -83,12 +87,12 @@ class AccessFinder:
         return [access for access in found if self._is_array(access.array)]
 
     def elementwise(self, statement: Any) -> Elementwise | None:
-        expression, (name, operands) = self._expression(statement), self._call(statement)
+        expression, (name, operands) = self._expression(statement), self.library_call(statement)
         if getattr(expression, "op", None) == "inplace_binop" and self._is_array(expression.lhs):
             operands = [expression.rhs, expression.lhs]
         elif isinstance(statement, self._ir.StaticSetItem | self._ir.SetItem | self._ir.SetAttr):
             return self._field_assignment(statement)
-        elif not _is_ufunc(name) or len(operands) <= getattr(np, name or "").nin:
+        elif not is_ufunc(name) or len(operands) <= getattr(np, name or "").nin:
             return None
         *inputs, output = operands
         return Elementwise(output, list(filter(self._is_array, inputs)))
@@ -116,8 +120,8 @@ class AccessFinder:
             if self._is_array(access.array) and any(map(_is_fancy, items)):
                 return f"{self.spelling(access.array)!r} indexed by an array"
             return None
-        name, operands = self._call(statement)
-        if name is None or name in _TOUCH_NO_ELEMENT or name in _STAY_INSIDE or _is_ufunc(name):
+        name, operands = self.library_call(statement)
+        if name is None or name in _TOUCH_NO_ELEMENT or name in _STAY_INSIDE or is_ufunc(name):
             return None
         for operand in operands:
             if self.holds_memory(operand):
@@ -135,7 +139,7 @@ class AccessFinder:
             self._refuse_const(statement.target, statement)
         if (elementwise := self.elementwise(statement)) is not None:
             self._refuse_const(elementwise.output, statement)
-        name, operands = self._call(statement)
+        name, operands = self.library_call(statement)
         if name in ("fill", "sort") and operands:
             self._refuse_const(operands[0], statement)
 
@@ -178,7 +182,7 @@ class AccessFinder:
             return (
                 [] if index is None else [Access(access, expression.value, index, subscript=True)]
             )
-        name, operands = self._call(statement)
+        name, operands = self.library_call(statement)
         if name is None or len(operands) < 2 or expression.vararg or expression.kws:
             return []
         if name == "atomic.compare_and_swap":
@@ -201,13 +205,13 @@ class AccessFinder:
             return [Access("read", each, None, whole=True) for each in expression.list_vars()]
         if getattr(expression, "op", None) in ("getiter", "exhaust_iter"):
             return [Access("read", expression.value, None, whole=True)]
-        name, operands = self._call(statement)
+        name, operands = self.library_call(statement)
         if name is None or name in _TOUCH_NO_ELEMENT:
             return []
         access = "write" if name == "fill" else "read"
         return [Access(access, operand, None, whole=True) for operand in operands]
 
-    def _call(self, statement: Any) -> tuple[str | None, list[Any]]:
+    def library_call(self, statement: Any) -> tuple[str | None, list[Any]]:
         """The name of the library function that is called, and its operands, `self` first."""
         call = self._expression(statement)
         if getattr(call, "op", None) != "call" or (callee := self.type_of(call.func)) is None:
@@ -227,7 +231,7 @@ class AccessFinder:
         return isinstance(self.type_of(variable), types.Buffer | types.NumpyFlatType)
 
 
-def _is_ufunc(name: str | None) -> bool:
+def is_ufunc(name: str | None) -> bool:
     return isinstance(vars(np).get(name or ""), np.ufunc)
 
 

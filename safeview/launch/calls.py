@@ -1,5 +1,6 @@
 """One call of a function, as every kind of launch prepares and finishes it."""
 
+import functools
 import sys
 import threading
 from collections.abc import Callable, Hashable, Sequence
@@ -15,13 +16,15 @@ from ..runtime.decode import Origin
 from ..runtime.sites import SiteTable
 from ..settings import checks_enabled
 from ..viewers import Argument, Viewer, as_argument
-from .captures import Captures, thaw
+from .captures import thaw
 
 if TYPE_CHECKING:
-    from ..backends.llvm.build import Build, Space
+    from ..backends.llvm.build import Build
 
 _OUR_FRAMES = ("safeview.", "numba.cuda.dispatcher", "numba.cuda.simulator")
-_INT64 = range(-(1 << 63), 1 << 63)
+_WRAPPED = (Viewer, Argument)
+# The fields of `build.Space`. A plain tuple is quicker to make, and needs no compiler.
+Space = tuple[int, bool, bool]
 
 
 class _Builds:
@@ -40,31 +43,32 @@ class Call:
     def __init__(
         self,
         closure: Closure,
-        captures: Captures,
+        slots: list[Any],
+        spellings: Sequence[str],
         args: Sequence[Any] = (),
-        names: Sequence[str] = (),
         is_implicit: bool = False,
     ) -> None:
-        """A call `is_implicit` if it is only checked because the whole program is."""
+        """`spellings` names the arguments, then the slots.
+
+        A call `is_implicit` if it is only checked because the whole program is.
+        """
         self.closure = closure
         self.is_implicit = is_implicit
         self.negative = observer.current.negative or ("warn" if is_implicit else "error")
-        self._slots = captures.values
-        self.spellings = [*names, *captures.spellings]
-        # Arrays and numbers, with tuples flattened, and the name of the value that each is in.
+        self._slots = slots
+        self.spellings = spellings
+        # Arrays and numbers, with tuples flattened.
         self.leaves: list[Any] = []
-        self.leaf_spellings: list[str] = []
+        self._names: list[str | None] = []
         self._types: list[Any] = []
-        values = zip((*args, *captures.values), self.spellings, strict=True)
-        self.values = [self._add(value, spelling) for value, spelling in values]
+        # The leaves that are arrays, and the name of the value that each is in.
+        self.arrays: list[Argument] = []
+        self.array_spellings: list[str] = []
+        self.values = list(map(self._add, (*args, *slots), spellings))
         if len(self.leaves) >= 1 << layout.ARGUMENT_BITS:
             raise ValueError(f"{closure.name!r} takes {len(self.leaves)} values, which is too many")
 
-    def arrays(self) -> list[tuple[str, Argument]]:
-        pairs = zip(self.leaf_spellings, self.leaves, strict=True)
-        return [(spelling, leaf) for spelling, leaf in pairs if isinstance(leaf, Argument)]
-
-    def build(self, target: Any, space: "Space | None" = None) -> "Build":
+    def build(self, target: Any, space: Space | None = None) -> "Build":
         key = (self.closure.key, tuple(self._types), space, target, self.negative, self.is_implicit)
         builds = _builds.get(key) or _builds.setdefault(key, _Builds())
         return self._find(builds) or self._compile(builds, target, space)
@@ -72,40 +76,42 @@ class Call:
     def origin(self, table: SiteTable, space_rank: int = 0) -> Origin | None:
         if not checks_enabled():
             return None
-        frame = sys._getframe(1)
-        while frame.f_back and str(frame.f_globals.get("__name__")).startswith(_OUR_FRAMES):
+        frame = sys._getframe(2)
+        while _is_ours(frame.f_globals.get("__name__")) and frame.f_back:
             frame = frame.f_back
-        names = tuple([leaf.name if isinstance(leaf, Argument) else None for leaf in self.leaves])
-        place = frame.f_code.co_filename, frame.f_lineno
-        return Origin(table, current_label(), *place, names, space_rank, ledger.current_owner())
+        file, line, names = frame.f_code.co_filename, frame.f_lineno, tuple(self._names)
+        return Origin(table, current_label(), file, line, names, space_rank, ledger.current_owner())
 
     def _add(self, value: Any, spelling: str) -> Any:
         if isinstance(value, tuple):
             self._types.append((type(value), len(value)))
             items = [self._add(item, spelling) for item in value]
             return tuple.__new__(type(value), items)
-        if isinstance(value, Viewer | Argument) or is_array(value):
+        name = None
+        if isinstance(value, _WRAPPED) or is_array(value):
             try:
                 value = as_argument(value)
             except (TypeError, ValueError) as error:
                 raise TypeError(
                     f"cannot pass {spelling!r} to {self.closure.name!r}: {error}"
                 ) from None
-            self._types.append((type(value), value.kind))
-        elif type(value) is int and value not in _INT64:
-            self._types.append((int, value >> 63))
+            name, detail = value.name, value.kind
+            self.arrays.append(value)
+            self.array_spellings.append(spelling)
         else:
-            self._types.append((type(value), getattr(value, "dtype", None)))
+            # An integer that needs more than 63 bits has another type, or none.
+            detail = value >> 63 or -1 if type(value) is int else getattr(value, "dtype", None)
+        self._types.append((type(value), detail))
+        self._names.append(name)
         self.leaves.append(value)
-        self.leaf_spellings.append(spelling)
         return value
 
     def _find(self, builds: _Builds) -> "Build | None":
         frozen, by_value = builds.state
-        return by_value.get(tuple([self._slots[at] for at in frozen]))
+        return by_value.get(frozen and tuple([self._slots[at] for at in frozen]))
 
-    def _compile(self, builds: _Builds, target: Any, space: "Space | None") -> "Build":
-        from ..backends.llvm.build import Request, build
+    def _compile(self, builds: _Builds, target: Any, space: Space | None) -> "Build":
+        from ..backends.llvm import build
 
         with _build_lock:
             if found := self._find(builds):
@@ -114,9 +120,10 @@ class Call:
             if builds.failure and self.is_implicit:
                 raise builds.failure.with_traceback(None)
             values = (self.values, self.spellings, len(self._slots), self.leaves)
-            request = Request(self.closure, *values, space, self.negative, self.is_implicit)
+            mode = (space and build.Space(*space), self.negative, self.is_implicit)
+            request = build.Request(self.closure, *values, *mode)
             try:
-                made = build(target, request, builds.state[0])
+                made = build.build(target, request, builds.state[0])
             except Failure as failure:
                 builds.failure = Failure(failure.reason, failure.places, None)
                 thaw(self.closure)
@@ -126,6 +133,11 @@ class Call:
                 builds.state = (made.frozen, {})
             builds.state[1][tuple(self._slots[at] for at in made.frozen)] = made
             return made
+
+
+@functools.lru_cache(1024)
+def _is_ours(module: object) -> bool:
+    return str(module).startswith(_OUR_FRAMES)
 
 
 def announce(closure: Closure, table: SiteTable) -> None:

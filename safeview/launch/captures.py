@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -16,7 +16,7 @@ from ..viewers import Viewer
 
 NUMBERS = (bool, int, float, complex, np.bool_, np.number, np.datetime64, np.timedelta64)
 _LIBRARIES = frozenset({"builtins", "cmath", "math", "numba", "numpy", "operator"})
-_MISSING = object()
+MISSING = object()
 
 # Numba freezes what a jitted function captures when it first compiles it, and so do we. The
 # values are kept under this attribute of its dispatcher.
@@ -34,6 +34,9 @@ class Captures:
         self.spellings: list[str] = []
         self._seen: dict[Any, Closure] = {}
 
+    def closures(self) -> Iterable[Closure]:
+        return self._seen.values()
+
     def closure(
         self, function: Any, bound: dict[str, Any] | None = None, frozen: bool = False
     ) -> Closure:
@@ -41,7 +44,7 @@ class Captures:
         dispatcher = None
         if is_dispatcher(function):
             dispatcher, function, frozen = function, function.py_func, True
-            if not bound and (known := vars(dispatcher).get(_CLOSURE)):
+            if not bound and (known := settled_closure(dispatcher)):
                 return known
         identity = (dispatcher or function, *map(id, bound.values())) if bound else function
         if seen := self._seen.get(identity):
@@ -61,7 +64,7 @@ class Captures:
             if remembered is not None and use.name not in bound and not holds_viewer(value):
                 path, value = remembered.setdefault(use, (path, value))
             captures = closure.global_captures if use.is_global else closure.local_captures
-            if value is _MISSING or path in captures:
+            if value is MISSING or path in captures:
                 continue
             if use.is_constant_array and isinstance(value, np.ndarray):
                 value = np.array(value)
@@ -69,9 +72,8 @@ class Captures:
             else:
                 captures[path], part = self._capture(value, path, closure, frozen)
             key.append((path, part))
-        closure.key = tuple(key)
+        closure.key = _short_keys.setdefault(tuple(key), object())
         if dispatcher is not None and not bound and not closure.has_slots:
-            closure.key = _short_keys.setdefault(closure.key, object())
             vars(dispatcher)[_CLOSURE] = closure
         return closure
 
@@ -99,6 +101,11 @@ class Captures:
         return Constant(value), _constant_key(value)
 
 
+def settled_closure(dispatcher: Any) -> Closure | None:
+    """That of a jitted function, if it has been walked and no part of it can change."""
+    return vars(dispatcher).get(_CLOSURE)
+
+
 def thaw(closure: Closure) -> None:
     """After a failed compilation, so that a global that is then corrected is read again."""
     pending: list[Capture] = [closure]
@@ -121,10 +128,11 @@ def forget_captures(dispatcher: Any) -> None:
 
 def unwrap(value: Any) -> tuple[Any, dict[str, Any]] | None:
     """The user's function behind a callable and the parameters already bound, if there is one."""
+    if isinstance(value, FunctionType):
+        is_library = (value.__module__ or "").partition(".")[0] in _LIBRARIES
+        return None if is_library or is_overloaded(value) else (value, {})
     if is_dispatcher(value):
         return value, {}
-    if isinstance(value, FunctionType):
-        return None if _is_library(value) or is_overloaded(value) else (value, {})
     if isinstance(value, MethodType):
         inner, args, keywords = value.__func__, (value.__self__,), {}
     elif isinstance(value, functools.partial):
@@ -151,12 +159,14 @@ def parameters(function: Any) -> tuple[str, ...]:
 def defaults(function: Any) -> dict[str, Any]:
     function = getattr(function, "py_func", function)
     values = function.__defaults__ or ()
+    if not values:
+        return function.__kwdefaults__ or {}
     names = parameters(function)[-len(values) :]
     return dict(zip(names, values, strict=False)) | (function.__kwdefaults__ or {})
 
 
 def holds_viewer(value: Any) -> bool:
-    return isinstance(value, Viewer) or (isinstance(value, tuple) and any(map(holds_viewer, value)))
+    return any(map(holds_viewer, value)) if isinstance(value, tuple) else isinstance(value, Viewer)
 
 
 def _is_passed(value: Any, frozen: bool) -> bool:
@@ -188,17 +198,17 @@ def _look_up(function: Any, bound: dict[str, Any], use: Use, frozen: bool) -> tu
 
 def _root(function: Any, bound: dict[str, Any], use: Use) -> Any:
     if use.is_global:
-        return function.__globals__.get(use.name, _MISSING)
+        return function.__globals__.get(use.name, MISSING)
     if use.name in function.__code__.co_freevars:
         try:
             return function.__closure__[function.__code__.co_freevars.index(use.name)].cell_contents
         except ValueError:
             return NameError(f"{use.name!r} has no value yet")
-    return bound.get(use.name, _MISSING)
+    return bound.get(use.name, MISSING)
 
 
 def _is_namespace(value: Any, frozen: bool) -> bool:
-    if frozen or value is _MISSING or isinstance(value, Viewer) or is_array(value):
+    if frozen or value is MISSING or isinstance(value, Viewer) or is_array(value):
         return False
     return isinstance(value, np.void) or not (_is_library(value) or isinstance(value, enum.Enum))
 

@@ -1,19 +1,22 @@
 """Runs a function once for each index, on the device that holds its data."""
 
+import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..backends.selection import uses_gpu
+from ..backends.selection import load, uses_gpu
+from ..instrument.bytecode import Code, code_of
 from ..instrument.problems import Failure
 from ..memory import is_gpu_memory
 from ..policies import Policy, par
 from ..runtime.layout import MAX_SPACE_RANK
 from ..viewers import integers
-from .calls import Call, run
-from .captures import Captures, defaults, parameters, unwrap
+from .calls import Call, Space, run
+from .captures import defaults, unwrap
 from .kernels import prepare_simulator
+from .patterns import capture
 
 BLOCK = 256
 # One thread an index, in the largest grid that CUDA has.
@@ -41,17 +44,16 @@ def for_each(
     if not isinstance(policy, Policy):
         raise TypeError(f"{title}: policy must be safeview.par or par_nosync, not {policy!r}")
     words = _space_words(n_or_range_or_shape, title)
-    rank = len(words) - 3
-    bound, takes_tuple = _bind_defaults(function, bound, rank, title)
-    captures = Captures()
-    call = Call(captures.closure(function, bound), captures)
+    rank, code = len(words) - 3, code_of(getattr(function, "py_func", function).__code__)
+    given = defaults(function)
+    defaulted, takes_tuple = _split_parameters(code, tuple(bound), tuple(given), rank, title)
+    if defaulted:
+        bound = {name: given[name] for name in defaulted} | bound
+    call = Call(*capture(function, code, bound))
     on_gpu = _runs_on_gpu(call, title)
     if words[0] == 0:
         return
-
-    from ..backends.llvm.build import Space
-
-    space = Space(rank, words[2] != 1, takes_tuple)
+    space = (rank, words[2] != 1, takes_tuple)
     try:
         if on_gpu:
             launch = _gpu_launch(call, space, words, policy, title)
@@ -65,6 +67,8 @@ def for_each(
 
 def _space_words(indices: Any, title: str) -> tuple[int, ...]:
     """The count, start and step, then the extents."""
+    if type(indices) is int and 0 <= indices <= MAX_COUNT:
+        return indices, 0, 1, indices
     start, step = 0, 1
     extents: tuple[int, ...]
     if isinstance(indices, range):
@@ -93,20 +97,20 @@ def _space_words(indices: Any, title: str) -> tuple[int, ...]:
     return (count, start, step, *extents)
 
 
-def _bind_defaults(
-    function: Any, bound: dict[str, Any], rank: int, title: str
-) -> tuple[dict[str, Any], bool]:
-    """Binds the parameters that take no index, and says whether the indices go in one tuple."""
-    code = getattr(function, "py_func", function).__code__
+@functools.lru_cache(1024)
+def _split_parameters(
+    known: Code, bound: tuple[str, ...], given: tuple[str, ...], rank: int, title: str
+) -> tuple[tuple[str, ...], bool]:
+    """Those of `given` that keep their defaults, and whether the indices go in one tuple."""
+    code = known.code
     if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
         raise TypeError(f"{title}: the function must name its parameters, without * or **")
-    free = [name for name in parameters(function) if name not in bound]
-    given = defaults(function)
+    free = [name for name in known.parameters if name not in bound]
     required = sum(name not in given for name in free)
     takes_tuple = rank > 1 and required == 1
     indices = 1 if takes_tuple else rank
     keywords = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
-    missing = [name for name in (*free[indices:], *keywords) if name not in given | bound]
+    missing = [name for name in (*free[indices:], *keywords) if name not in given + bound]
     if len(free) < indices or missing:
         wanted = "the index" if rank == 1 else f"{rank} indices, or one tuple of them"
         has = ", ".join(name for name in (*free, *keywords))
@@ -114,50 +118,49 @@ def _bind_defaults(
             f"{title}: the function must take {wanted}, and have defaults for anything else, "
             f"but it takes ({has})"
         )
-    return {k: v for k, v in given.items() if k not in free[:indices]} | bound, takes_tuple
+    return tuple(name for name in given if name not in free[:indices]), takes_tuple
 
 
 def _runs_on_gpu(call: Call, title: str) -> bool:
-    arrays = call.arrays()
-    on_device = [spelling for spelling, array in arrays if array.memory.on_device]
-    on_host = [spelling for spelling, array in arrays if not array.memory.on_device]
-    if on_device and on_host:
-        raise TypeError(
-            f"{title}: {on_device[0]!r} is on the device, but {on_host[0]!r} is a host array; "
-            f"copy it with safeview.DeviceVector({on_host[0]})"
-        )
-    if on_host or uses_gpu():
-        return not on_host
-    for spelling, array in arrays:
+    on_device = [array.memory.on_device for array in call.arrays]
+    if False in on_device:
+        if True in on_device:
+            device, host = (call.array_spellings[on_device.index(each)] for each in (True, False))
+            raise TypeError(
+                f"{title}: {device!r} is on the device, but {host!r} is a host array; "
+                f"copy it with safeview.DeviceVector({host})"
+            )
+        return False
+    if uses_gpu():
+        return True
+    for spelling, array in zip(call.array_spellings, call.arrays, strict=True):
         if is_gpu_memory(array.memory):
             raise TypeError(f"{title}: {spelling!r} is in GPU memory, but the back end is the CPU")
     return False
 
 
-def _cpu_launch(call: Call, space: Any, words: tuple[int, ...]) -> Callable[[], None]:
-    from ..backends.cpu import device, target
-
-    build = call.build(target.get_target(), space)
-    packed, origin = build.packer.pack(call.leaves, words), call.origin(build.table, space.rank)
-    return lambda: device.launch(build.kernel, words[0], packed, origin)
+def _cpu_launch(call: Call, space: Space, words: tuple[int, ...]) -> Callable[[], None]:
+    cpu = load("cpu")
+    build = call.build(cpu.get_target(), space)
+    packed, origin = build.packer.pack(call.leaves, words), call.origin(build.table, space[0])
+    return functools.partial(cpu.launch, build.kernel, words[0], packed, origin)
 
 
 def _gpu_launch(
-    call: Call, space: Any, words: tuple[int, ...], policy: Policy, title: str
+    call: Call, space: Space, words: tuple[int, ...], policy: Policy, title: str
 ) -> Callable[[], None]:
-    from ..backends.cuda import device, driver, streams, target
-
-    gpu = device.current_device()
-    arrays = call.arrays()
-    for spelling, array in arrays:
-        if array.memory.device not in (None, gpu.ordinal) and array.memory.size:
+    cuda = load("cuda")
+    gpu = cuda.current_device()
+    for array in call.arrays:
+        memory = array.memory
+        if memory.device != gpu.ordinal and memory.device is not None and memory.size:
+            spelling = call.array_spellings[call.arrays.index(array)]
             raise ValueError(
-                f"{title}: {spelling!r} is on GPU {array.memory.device}, but the current one is "
-                f"{gpu.ordinal}; launch inside `with cupy.cuda.Device({array.memory.device})`"
+                f"{title}: {spelling!r} is on GPU {memory.device}, but the current one is "
+                f"{gpu.ordinal}; launch inside `with cupy.cuda.Device({memory.device})`"
             )
-    build = call.build(target.get_target(gpu.compute_capability), space)
-    stream = streams.default() if policy.stream_handle is None else policy.stream_handle
-    streams.follow_producers([array for _, array in arrays], stream)
-    shape = driver.Shape((-(-words[0] // BLOCK), 1, 1), (BLOCK, 1, 1), 0, stream)
-    packed, origin = build.packer.pack(call.leaves, words), call.origin(build.table, space.rank)
-    return lambda: gpu.launch(build.kernel, shape, packed, origin, call.leaves)
+    build = call.build(gpu.target, space)
+    stream = cuda.follow_producers(call.arrays, policy.stream_handle)
+    shape = cuda.Shape((-(-words[0] // BLOCK), 1, 1), (BLOCK, 1, 1), 0, stream)
+    packed, origin = build.packer.pack(call.leaves, words), call.origin(build.table, space[0])
+    return functools.partial(gpu.launch, build.kernel, shape, packed, origin, call.arrays)

@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..backends.plain_numba import Router, is_cuda_dispatcher
-from ..backends.selection import choose_simulator, uses_gpu, uses_simulator
+from ..backends.selection import choose_simulator, load, uses_gpu, uses_simulator
 from ..backends.staging import HostStaging, Staging
 from ..instrument.problems import Failure
 from ..policies import stream_handle
 from ..runtime.sites import SiteTable
 from .calls import Call, announce, run
-from .captures import Captures, forget_captures, holds_viewer, parameters
+from .captures import Captures, forget_captures, holds_viewer, parameters, settled_closure
 
 
 class Prepared(NamedTuple):
@@ -83,6 +83,7 @@ def route_viewer_launches() -> None:
         intercept_launches()
 
 
+@functools.cache
 def prepare_simulator() -> None:
     if uses_simulator():
         intercept_launches()
@@ -112,6 +113,8 @@ def _route(kernel: Any, config: Any, args: tuple[Any, ...], plain: Callable[[], 
 
 
 def _captures_viewer(kernel: Any) -> bool:
+    if settled_closure(kernel):
+        return False
     captures = Captures()
     captures.closure(kernel)
     return holds_viewer(tuple(captures.values))
@@ -163,29 +166,30 @@ def make_call(
             f"argument{'' if len(args) == 1 else 's'}"
         )
     captures = Captures()
-    closure = captures.closure(kernel)
-    captures.values = list(map(to_device, captures.values))
-    return Call(closure, captures, list(map(to_device, args)), names, is_implicit)
+    closure = settled_closure(kernel) or captures.closure(kernel)
+    slots, spellings = list(map(to_device, captures.values)), (*names, *captures.spellings)
+    return Call(closure, slots, spellings, list(map(to_device, args)), is_implicit)
 
 
 def _prepare_on_gpu(kernel: Any, config: Any, args: Any, is_implicit: bool) -> Prepared:
-    from ..backends.cuda import device, driver, staging, streams, target
-
-    gpu = device.current_device()
+    cuda = load("cuda")
+    gpu = cuda.current_device()
     stream = stream_handle(config.stream or 0)
-    staged = staging.GpuStaging(stream)
+    staged = cuda.GpuStaging(stream)
     call = make_call(kernel, args, staged.to_device, is_implicit)
-    build = call.build(target.get_target(gpu.compute_capability))
+    build = call.build(gpu.target)
     function = build.kernel.function(gpu.context_id)
     if hasattr(config, "ntasks"):
-        block = config.thread_per_block or driver.best_block_size(function, config.sharedmem)
+        block = config.thread_per_block or cuda.best_block_size(function, config.sharedmem)
         grid = -(-config.ntasks // block)
-        shape = driver.Shape((grid, 1, 1), (block, 1, 1), config.sharedmem, stream)
+        shape = cuda.Shape((grid, 1, 1), (block, 1, 1), config.sharedmem, stream)
     else:
-        shape = driver.Shape(config.griddim, config.blockdim, config.sharedmem, stream)
-    streams.follow_producers([array for _, array in call.arrays()], stream)
+        shape = cuda.Shape(config.griddim, config.blockdim, config.sharedmem, stream)
+    cuda.follow_producers(call.arrays, stream)
     packed, origin = build.packer.pack(call.leaves, ()), call.origin(build.table)
-    start = functools.partial(gpu.launch, build.kernel, shape, packed, origin, call.leaves)
+    # A program written for Numba expects its arrays to be freed when it drops them.
+    kept_alive = staged.arrays if is_implicit else call.arrays
+    start = functools.partial(gpu.launch, build.kernel, shape, packed, origin, kept_alive)
     return Prepared(start, staged, build.signature)
 
 

@@ -23,6 +23,11 @@ class Owner:
         self.waiting = False
 
 
+class _ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.owner = Owner()
+
+
 class Device(Protocol):
     def wait(self, owner: Owner | None) -> None:
         """Waits for the launches of `owner`, or for everything, and adds their faults."""
@@ -43,12 +48,10 @@ class _Account:
 devices: list[Device] = []
 _accounts: defaultdict[Owner, _Account] = defaultdict(_Account)
 _lock = threading.Lock()
-_thread = threading.local()
+_thread = _ThreadState()
 
 
 def current_owner() -> Owner:
-    if not hasattr(_thread, "owner"):
-        _thread.owner = Owner()
     return _thread.owner
 
 

@@ -13,7 +13,7 @@ from . import layout, ledger
 from .decode import Origin, decode
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Ticket:
     number: int
     launches: int = 0

@@ -20,18 +20,18 @@ _exiting = False
 
 def expect_faults(is_pending: bool) -> None:
     """To be called after each launch. `is_pending` if it has not raised its own faults."""
-    _register(os.getpid())
+    _register()
     if not is_pending:
         return
     is_main = threading.current_thread() is threading.main_thread()
     if _exiting or (is_main and not threading.main_thread().is_alive()):
         _at_exit()
     elif is_main:
-        _report_when_terminated(os.getpid())
+        _report_when_terminated()
 
 
 @functools.cache
-def _report_when_terminated(pid: int) -> None:
+def _report_when_terminated() -> None:
     """`with Pool()` ends its workers with SIGTERM."""
     is_worker = multiprocessing.parent_process() is not None
     if is_worker and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
@@ -49,7 +49,7 @@ def _at_termination(number: int, frame: object) -> None:
 
 
 @functools.cache
-def _register(pid: int) -> None:
+def _register() -> None:
     if multiprocessing.parent_process() is None:
         atexit.register(_at_exit)
     else:
@@ -86,3 +86,7 @@ def _at_worker_exit() -> None:
     if _print_faults():
         sys.stdout.flush()
         os._exit(1)
+
+
+os.register_at_fork(after_in_child=_register.cache_clear)
+os.register_at_fork(after_in_child=_report_when_terminated.cache_clear)

@@ -24,7 +24,7 @@ def _launch(kernel: Any, config: Any, args: tuple[Any, ...], plain: Callable[[],
     __tracebackhide__ = True
     member, function = observer.current, kernel.py_func
     assert isinstance(member, Member)
-    if not member.options.selects(function.__module__, function.__name__):
+    if not member.selects(function.__module__, function.__name__):
         reason = "the settings exclude it"
     else:
         try:

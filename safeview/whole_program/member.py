@@ -31,6 +31,7 @@ class Member(observer.Observer):
 
     def __init__(self, folder: str, options: Options, prints: str) -> None:
         self.options = options
+        self.selects = functools.cache(options.selects)
         self.negative = options.negative
         self.prints_errors = prints == "all"
         self._folder, self._prints = folder, prints

@@ -38,12 +38,12 @@ class CpuKernel:
 
 
 def _emit_loops(function: Any, entry: Entry, is_strided: bool) -> None:
-    """A fault leaves the inner loop, which can so be vectorised, and the outer one restarts it."""
+    """A fault leaves the loop along a row, and the outer one restarts it.
+
+    A row whose affine indices are all good has a loop without their guards, which vectorises.
+    """
     words, begin, end = function.args
-    start, outer, row, inner, advance, leave, done = (
-        function.append_basic_block(name)
-        for name in ("start", "outer", "row", "inner", "advance", "leave", "done")
-    )
+    start, outer, row, done = map(function.append_basic_block, ("start", "outer", "row", "done"))
     builder = ir.IRBuilder(start)
     pointers = [builder.gep(words, [WORD(at)]) for at in range(len(entry.parameter_types))]
     entry.begin(
@@ -65,25 +65,31 @@ def _emit_loops(function: Any, entry: Entry, is_strided: bool) -> None:
     row_start = builder.sub(position, first)
     left, extent = builder.sub(end, row_start), entry.extents[-1]
     stop = builder.select(builder.icmp_signed("<", left, extent), left, extent)
-    builder.branch(inner)
 
-    builder.position_at_end(inner)
-    column = builder.phi(WORD)
-    following = builder.add(column, WORD(1), flags=["nsw"])
-    indices = entry.indices([*leading, column], is_strided)
-    status = entry.call_root(indices, builder.add(row_start, column))
-    builder.cbranch(status.is_error, leave, advance)
+    def emit_row(row_passed: bool) -> None:
+        before = builder.block
+        inner, advance, leave = map(function.append_basic_block, ("inner", "advance", "leave"))
+        builder.branch(inner)
+        builder.position_at_end(inner)
+        column = builder.phi(WORD)
+        following = builder.add(column, WORD(1), flags=["nsw"])
+        indices = entry.indices([*leading, column], is_strided)
+        status = entry.call_root(indices, builder.add(row_start, column), row_passed)
+        builder.cbranch(status.is_error, leave, advance)
+        builder.position_at_end(advance)
+        builder.cbranch(builder.icmp_signed("<", following, stop), inner, leave)
+        builder.position_at_end(leave)
+        position.add_incoming(builder.add(row_start, following), leave)
+        builder.branch(outer)
+        column.add_incoming(first, before)
+        column.add_incoming(following, advance)
 
-    builder.position_at_end(advance)
-    builder.cbranch(builder.icmp_signed("<", following, stop), inner, leave)
-
-    builder.position_at_end(leave)
-    resume = builder.add(row_start, following)
-    builder.branch(outer)
+    passes = entry.row_passes([*leading, first], builder.sub(stop, first), is_strided)
+    if passes is not None:
+        with builder.if_then(passes):
+            emit_row(row_passed=True)
+    emit_row(row_passed=False)
 
     builder.position_at_end(done)
     builder.ret_void()
     position.add_incoming(begin, decoded)
-    position.add_incoming(resume, leave)
-    column.add_incoming(first, row)
-    column.add_incoming(following, advance)

@@ -53,6 +53,7 @@ class _Pipeline(compiler.Compiler):
 
 class CpuTarget(Target):
     name = "CPU"
+    runs_rows = True
     ir = ir
     ir_utils = ir_utils
     inline_closurecall = inline_closurecall

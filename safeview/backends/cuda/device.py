@@ -7,7 +7,7 @@ import mmap
 import struct
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from ...runtime.log import Log, Ticket
 from . import driver, hooks
 from .driver import Attribute, Result, api, check
 from .kernel import CudaKernel
+from .target import get_target
 
 SIGNALS = 4096
 # With this many origins, the log is tidied, so that host memory stays flat and the table has room.
@@ -60,9 +61,14 @@ class _Flight(NamedTuple):
     """A launch that is not known to have ended."""
 
     event: Any
-    kept_alive: Any
+    kept_alive: list[Any]
     ticket: Ticket | None
     signal: int
+
+
+def _count_running(ticket: Ticket | None, change: int) -> None:
+    if ticket is not None:
+        ticket.running += change
 
 
 class Device:
@@ -70,13 +76,12 @@ class Device:
         self.context_id = context_id
         self._context = check(api.cuCtxGetCurrent())
         self.ordinal = int(check(api.cuCtxGetDevice()))
-        self.compute_capability = (
-            self._attribute(Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
-            self._attribute(Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
-        )
+        major = self._attribute(Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
+        minor = self._attribute(Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
+        self.target = get_target((major, minor))
         # Reentrant, because releasing an array can run any finaliser.
         self._lock = threading.RLock()
-        self._lanes: dict[tuple[ledger.Owner, int], deque[_Flight]] = {}
+        self._lanes: defaultdict[tuple[ledger.Owner, int], deque[_Flight]] = defaultdict(deque)
         self._spare_events: list[Any] = []
         self._launches = 0
         self._has_graphs = False
@@ -103,36 +108,45 @@ class Device:
         shape: driver.Shape,
         parameters: bytes,
         origin: Origin | None,
-        kept_alive: Any,
+        kept_alive: list[Any],
     ) -> None:
         """`origin` is None in release mode."""
-        with self._lock, driver.beside_captures():
+        with self._lock:
             is_captured = driver.is_capturing(shape.stream)
-            if not is_captured:
-                self._make_room(kernel)
+            self._launches += 1
+            is_due = self._launches % SWEEP_EVERY == 0 or len(self._log.tickets) >= self._tidy_at
+            if (is_due or not self._spare_signals) and not is_captured:
+                self._make_room()
             ticket, signal = None, 0
             if origin is not None:
                 if kernel.waits:
                     signal = self._take_signal(is_captured)
                     check(api.cuMemsetD8Async(signal, 0, 8 * layout.SIGNAL_WORDS, shape.stream))
                 ticket, words = self._log.admit(origin, signal)
-                ticket.running += 1
                 parameters += _LAUNCH_WORDS.pack(*words)
             kernel.parameters.raw = parameters
             if is_captured:
                 # It can be replayed at any time, so its ticket and signal are never given back.
                 self._has_graphs = True
+                _count_running(ticket, 1)
                 return self._start(kernel, shape)
-            event = self._spare_events.pop() if self._spare_events else driver.new_event()
-            lane = self._lanes.setdefault((ledger.current_owner(), shape.stream), deque())
-            lane.append(_Flight(event, kept_alive, ticket, signal))
+            lane = self._lanes[ledger.current_owner(), shape.stream]
+            # A launch like the last one takes over its event.
+            is_new = not lane or lane[-1][1:] != (kept_alive, ticket, signal)
+            if is_new:
+                event = self._spare_events.pop() if self._spare_events else driver.new_event()
+                lane.append(_Flight(event, kept_alive, ticket, signal))
+                _count_running(ticket, 1)
+            event = lane[-1].event
             try:
                 self._start(kernel, shape)
             finally:
                 recorded = api.cuEventRecord(event, shape.stream)
             check(recorded)
-            if len(lane) > 1:
-                self._land(lane)
+            # Otherwise nothing is gained by knowing before the next sweep.
+            if len(lane) > 1 and lane[0].kept_alive:
+                with driver.beside_captures():
+                    self._land(lane)
 
     def wait(self, owner: ledger.Owner | None) -> None:
         if self._forget_if_destroyed():
@@ -174,20 +188,27 @@ class Device:
 
     def _take_signal(self, is_for_good: bool) -> int:
         if is_for_good:
-            return int(check(api.cuMemAlloc(8 * layout.SIGNAL_WORDS)))
+            with driver.beside_captures():
+                return int(check(api.cuMemAlloc(8 * layout.SIGNAL_WORDS)))
         return self._spare_signals.pop()
 
     def _start(self, kernel: CudaKernel, shape: driver.Shape) -> None:
         function = kernel.function(self.context_id)
         result = driver.launch(function, shape, kernel.pointers, kernel.is_cooperative)
+        if result:
+            with driver.beside_captures():
+                self._start_again(kernel, shape, function, result)
+
+    def _start_again(
+        self, kernel: CudaKernel, shape: driver.Shape, function: Any, result: Any
+    ) -> None:
         # Checks take registers. A launch that fitted without them must still fit.
         if result in _TOO_MANY_REGISTERS and kernel.limit_registers(self._registers(kernel, shape)):
             return self._start(kernel, shape)
         # The program may have raised this limit, but on Numba's kernel and not on ours.
-        if result and driver.allow_shared_bytes(function, shape.shared_bytes):
+        if driver.allow_shared_bytes(function, shape.shared_bytes):
             return self._start(kernel, shape)
-        if result:
-            raise driver.LaunchRefused(result, f"the CUDA driver refuses the launch: {result.name}")
+        raise driver.LaunchRefused(result, f"the CUDA driver refuses the launch: {result.name}")
 
     def _registers(self, kernel: CudaKernel, shape: driver.Shape) -> int:
         """How many a thread can have. They are dealt in eights, to warps in fours."""
@@ -199,19 +220,17 @@ class Device:
         # With fewer than 32, it is the launch that is too large, and the driver will say so.
         return max(available // (32 * 4 * math.ceil(warps / 4)) // 8 * 8, 32)
 
-    def _make_room(self, kernel: CudaKernel) -> None:
-        self._launches += 1
-        if self._launches % SWEEP_EVERY == 0:
+    def _make_room(self) -> None:
+        with driver.beside_captures():
             self._sweep()
-        if kernel.waits and not self._spare_signals:
-            self._wait_for_lanes(None)
-            self._sweep()
-        if len(self._log.tickets) >= self._tidy_at:
-            self._sweep()
-            if any(self._flag):
-                self._read_log()
-            self._log.forget_finished()
-            self._tidy_at = len(self._log.tickets) + TIDY_AT
+            if not self._spare_signals:
+                self._wait_for_lanes(None)
+                self._sweep()
+            if len(self._log.tickets) >= self._tidy_at:
+                if any(self._flag):
+                    self._read_log()
+                self._log.forget_finished()
+                self._tidy_at = len(self._log.tickets) + TIDY_AT
 
     def _sweep(self) -> None:
         for key, lane in list(self._lanes.items()):
@@ -223,8 +242,7 @@ class Device:
         while lane and driver.has_happened(lane[0].event):
             flight = lane.popleft()
             self._spare_events.append(flight.event)
-            if flight.ticket is not None:
-                flight.ticket.running -= 1
+            _count_running(flight.ticket, -1)
             if flight.signal:
                 self._spare_signals.append(flight.signal)
 

@@ -1,7 +1,5 @@
 """The few calls that safeview makes to the CUDA driver."""
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver as api
@@ -13,6 +11,7 @@ from ...instrument.problems import NotLaunched
 Result = api.CUresult
 Attribute = api.CUdevice_attribute
 LEGACY_STREAMS = (0, 1)
+_RELAXED = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
 
 class LaunchRefused(CudaAPIError, NotLaunched):
@@ -69,15 +68,14 @@ def is_capturing(stream: int) -> bool:
     return stream not in LEGACY_STREAMS and bool(check(api.cuStreamIsCapturing(stream)))
 
 
-@contextlib.contextmanager
-def beside_captures() -> Iterator[None]:
+class beside_captures:
     """While a graph is captured, CUDA by default forbids all threads to allocate or to wait."""
-    relaxed = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
-    previous = check(api.cuThreadExchangeStreamCaptureMode(relaxed))
-    try:
-        yield
-    finally:
-        api.cuThreadExchangeStreamCaptureMode(previous)
+
+    def __enter__(self) -> None:
+        self._previous = check(api.cuThreadExchangeStreamCaptureMode(_RELAXED))
+
+    def __exit__(self, *exception: object) -> None:
+        api.cuThreadExchangeStreamCaptureMode(self._previous)
 
 
 def allow_shared_bytes(function: Any, size: int) -> bool:

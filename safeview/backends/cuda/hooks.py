@@ -100,13 +100,13 @@ def owe_signature(dispatcher: Any, signature: tuple[Any, ...]) -> None:
     """A plain launch would have compiled this, so do it if the program looks at the overloads."""
     _compile_owed_signatures_on_demand()
     if dispatcher._can_compile:
-        vars(dispatcher).setdefault(_OWED, {})[signature] = None
+        vars(dispatcher).setdefault(_OWED, {})[id(signature)] = signature
 
 
 @functools.cache
 def _compile_owed_signatures_on_demand() -> None:
     def get(dispatcher: Any) -> Any:
-        for signature in vars(dispatcher).pop(_OWED, ()):
+        for signature in vars(dispatcher).pop(_OWED, {}).values():
             dispatcher.compile(signature)
         return vars(dispatcher)["overloads"]
 

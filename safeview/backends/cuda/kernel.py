@@ -69,16 +69,20 @@ class CudaKernel:
     def function(self, context_id: int) -> Any:
         """The driver's handle, in the current context."""
         if context_id not in self._functions:
-            library = self.library
-            module = cuda.current_context().create_module_image(
-                library.get_cubin(), library._setup_functions, library._teardown_functions
-            )
-            module.setup()
-            loaded = module.get_function(self.name)
-            if (carveout := self._options.get("shared_memory_carveout")) is not None:
-                loaded.set_shared_memory_carveout(_CARVEOUTS.get(str(carveout).lower(), carveout))
-            self._functions[context_id] = driver.function_of(int(loaded.handle)), loaded
+            with driver.beside_captures():
+                self._functions[context_id] = self._load()
         return self._functions[context_id][0]
+
+    def _load(self) -> tuple[Any, Any]:
+        library = self.library
+        module = cuda.current_context().create_module_image(
+            library.get_cubin(), library._setup_functions, library._teardown_functions
+        )
+        module.setup()
+        loaded = module.get_function(self.name)
+        if (carveout := self._options.get("shared_memory_carveout")) is not None:
+            loaded.set_shared_memory_carveout(_CARVEOUTS.get(str(carveout).lower(), carveout))
+        return driver.function_of(int(loaded.handle)), loaded
 
     def limit_registers(self, limit: int) -> bool:
         """Links again with fewer registers, unless it has no more than `limit` already."""

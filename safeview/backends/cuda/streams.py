@@ -5,26 +5,30 @@ from collections.abc import Iterable
 from typing import Any
 
 import cupy
+from numba.cuda.cudadrv.devicearray import DeviceNDArray
 
 from ...memory import is_instance_of
 from ...viewers import Argument
 from . import driver
 
 
-def default() -> int:
-    return int(cupy.cuda.get_current_stream().ptr)
-
-
-def follow_producers(arrays: Iterable[Argument], stream: int) -> None:
-    """The device does the waiting, and the host goes on."""
-    for producer in {_stream_of(array.memory.owner) for array in arrays}:
-        if producer is not None:
+def follow_producers(arrays: Iterable[Argument], stream: int | None) -> int:
+    """Returns the stream, by default CuPy's. The device does the waiting, and the host goes on."""
+    of_cupy = int(cupy.cuda.get_current_stream().ptr)
+    stream = of_cupy if stream is None else stream
+    followed = [None, stream]
+    for array in arrays:
+        owner = array.memory.owner
+        producer: Any = of_cupy if isinstance(owner, cupy.ndarray) else _stream_of(owner)
+        if producer not in followed:
             driver.order(producer, stream)
+            followed.append(producer)
+    return stream
 
 
 def _stream_of(array: Any) -> int | None:
-    if isinstance(array, cupy.ndarray):
-        return default()
+    if isinstance(array, DeviceNDArray):
+        return None if array.stream == 0 else int(array.stream)
     if is_instance_of(array, "torch", "Tensor"):
         return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)
     return getattr(array, "__cuda_array_interface__", {}).get("stream")

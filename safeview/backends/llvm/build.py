@@ -116,7 +116,10 @@ def _compile(target: Target, request: Request, found: list[Any], frozen: dict[in
         args = (types.int64,) * space.rank
         if space.takes_tuple:
             args = (types.UniTuple(types.int64, space.rank),)
-        return twin.compile(args, None, inline=True)
+        has_rows = target.runs_rows and not space.takes_tuple
+        return twin.compile(
+            args, None, inline=True, row_counter=len(args) - 1 if has_rows else None
+        )
     try:
         args, _ = twin.declared_signature(args)
     except target.typing_error as error:

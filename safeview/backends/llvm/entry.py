@@ -6,6 +6,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from ...runtime import layout
+from .affine import AffineTest, Turns
 from .callees import WORD
 from .program import Unit
 
@@ -58,10 +59,24 @@ class Entry:
             return indices
         return [cgutils.pack_array(builder, indices)]
 
-    def call_root(self, indices: list[Any], position: Any) -> Any:
+    def row_passes(self, coordinates: list[Any], count: Any, is_strided: bool) -> Any:
+        """Whether the root's affine indices are good for `count` positions; None if it has none."""
+        root, indices = self._root, self.indices(coordinates, is_strided)
+        if not root.row_accesses:
+            return None
+        typed = list(zip(root.result.fndesc.argtypes, indices + self._values, strict=False))
+        test = AffineTest(
+            self._program.target.target_context,
+            self._builder,
+            Turns(indices[-1], self._step if is_strided else WORD(1), count),
+            lambda variable: typed[root.argument_positions[variable.name]],
+        )
+        return test.passes(root.row_accesses.values())
+
+    def call_root(self, indices: list[Any], position: Any, row_passed: bool = False) -> Any:
         """Returns Numba's status."""
         args = indices + self._values
         if self._program.checked:
-            launch = [*self._launch, WORD(0), position, *self._space]
+            launch = [*self._launch, WORD(layout.ROW_PASSED * row_passed), position, *self._space]
             args += [cgutils.pack_array(self._builder, launch), self._report]
         return self._program.target.call(self._builder, self._root.result.fndesc, args)[0]

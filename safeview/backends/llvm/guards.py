@@ -18,51 +18,50 @@ class Index(NamedTuple):
     value: Any
 
 
-def guard(lowering: Any, access: Access) -> Index | None:
-    builder, program = lowering.builder, lowering.program
+def guard(lowering: Any, statement: Any, access: Access) -> Index | None:
+    builder, program, fast = lowering.builder, lowering.program, lowering.loops.fast
     if access.whole and not program.tags_null:
         return None
     tag, shape = _tag_and_shape(lowering, access.array)
-    failures = [_has_flag(builder, tag, layout.NULL)] if program.tags_null else []
     items = [] if access.whole else _index_items(lowering, access)
-    # `...` stands for the axes that the rest leaves over, and None for no axis.
-    spanned = sum(not isinstance(t, types.NoneType | types.EllipsisType) for t, _, _ in items)
-    words = [WORD(0)] * len(shape)
-    axis = modes = 0
-    checked, negatives = [], []
-    for item_type, value, is_literal in items:
-        if isinstance(item_type, types.Integer):
-            mode = bounds.WRAPPING if is_literal else bounds.SIGNED
-            mode = mode if item_type.signed else bounds.UNSIGNED
-            words[axis] = value
-            modes |= mode << 2 * axis
-            if mode == bounds.SIGNED and program.negative == "warn":
-                negatives.append(builder.icmp_signed("<", value, WORD(0)))
-            value = _wrapped(lowering, value, shape[axis], mode, tag)
-            # As unsigned, a negative index is beyond any extent.
-            failures.append(builder.icmp_unsigned(">=", value, shape[axis]))
-            item_type = types.uintp
-        checked.append(Index(item_type, value))
-        if isinstance(item_type, types.EllipsisType):
-            axis += len(shape) - spanned
-        elif not isinstance(item_type, types.NoneType):
-            axis += 1
+    axes, subscripts = _integer_axes(items, len(shape))
+    words, modes = [WORD(0)] * len(shape), 0
+    checked = [Index(item_type, value) for item_type, value, _ in items]
+    failures = [_has_flag(builder, tag, layout.NULL)] if program.tags_null else []
+    may_warn = []
+    for at, axis in axes.items():
+        item_type, index, is_literal = items[at]
+        mode = bounds.WRAPPING if is_literal else bounds.SIGNED
+        mode = mode if item_type.signed else bounds.UNSIGNED
+        words[axis], modes = index, modes | mode << 2 * axis
+        if fast is None or not fast.is_proven(statement, axis):
+            index = _wrapped(lowering, index, shape[axis], mode, tag)
+            if fast is None or not fast.speculates:
+                # As unsigned, a negative index is beyond any extent.
+                is_bad = builder.icmp_unsigned(">=", index, shape[axis])
+                failures.append(_unless_row_passed(lowering, statement, axis, is_bad))
+                may_warn += [at] * (mode == bounds.SIGNED and program.negative == "warn")
+            else:
+                index = fast.clamp(index, shape[axis])
+                if not fast.is_known_not_empty(statement):
+                    failures.append(cgutils.is_null(builder, shape[axis]))
+        checked[at] = Index(types.uintp, index)
     if failures:
         site = lowering.stops.site(
             "access",
             access=access.access,
             array=lowering.finder.spelling(access.array),
-            subscripts=None if access.whole else axis,
+            subscripts=None if access.whole else subscripts,
         )
-        failed = functools.reduce(builder.or_, failures)
         details = (site, tag, modes, list(zip(words, shape, strict=True)))
-        lowering.stops.stop_if(failed, *details)
-        if negatives:
-            warns = functools.reduce(builder.or_, negatives)
-            if program.tags_allow_negative:
-                allowed = _has_flag(builder, tag, layout.ALLOWS_NEGATIVE)
-                warns = builder.and_(warns, builder.not_(allowed))
-            lowering.stops.warn_if(warns, *details)
+        failed = functools.reduce(builder.or_, failures)
+        if may_warn:
+            indices = [(checked[at].value, shape[axes[at]], at in may_warn) for at in axes]
+            wrapped = _warn_or_stop_if(lowering, failed, indices, details)
+            for at, index in zip(axes, wrapped, strict=True):
+                checked[at] = Index(types.uintp, index)
+        else:
+            lowering.stops.stop_if(failed, *details)
     if not access.subscript:
         return None
     if not isinstance(lowering.finder.type_of(access.index), types.BaseTuple):
@@ -70,6 +69,56 @@ def guard(lowering: Any, access: Access) -> Index | None:
     tuple_type = types.BaseTuple.from_types([item.type for item in checked])
     values = [item.value for item in checked]
     return Index(tuple_type, lowering.context.make_tuple(builder, tuple_type, values))
+
+
+def _unless_row_passed(lowering: Any, statement: Any, axis: int, is_bad: Any) -> Any:
+    access, builder = lowering.unit.row_accesses.get(id(statement)), lowering.builder
+    if access is None or access.terms[axis] is None:
+        return is_bad
+    calls = lowering.stops.launch_word(layout.CALLS)
+    return builder.and_(is_bad, builder.icmp_signed("!=", calls, WORD(layout.ROW_PASSED)))
+
+
+def _integer_axes(items: list[tuple[Any, Any, bool]], rank: int) -> tuple[dict[int, int], int]:
+    """The axis of each integer item, by its position; and how many axes all the items span."""
+    # `...` stands for the axes that the rest leaves over, and None for no axis.
+    spanned = sum(not isinstance(t, types.NoneType | types.EllipsisType) for t, _, _ in items)
+    axes, axis = {}, 0
+    for at, (item_type, _, _) in enumerate(items):
+        if isinstance(item_type, types.Integer):
+            axes[at] = axis
+        if isinstance(item_type, types.EllipsisType):
+            axis += rank - spanned
+        elif not isinstance(item_type, types.NoneType):
+            axis += 1
+    return axes, axis
+
+
+def _warn_or_stop_if(
+    lowering: Any, failed: Any, indices: list[tuple[Any, Any, bool]], details: tuple[Any, ...]
+) -> list[Any]:
+    """Each of `indices` has its extent, and says whether it may wrap. Returns them wrapped."""
+    builder, hot = lowering.builder, lowering.builder.block
+    with cgutils.if_unlikely(builder, failed):
+        failures = [_has_flag(builder, details[1], layout.NULL)] * lowering.program.tags_null
+        wrapped = []
+        for index, extent, may_wrap in indices:
+            if may_wrap:
+                is_negative = builder.icmp_signed("<", index, WORD(0))
+                # One that its viewer allows has wrapped already, and must not again.
+                allowed = _has_flag(builder, details[1], layout.ALLOWS_NEGATIVE)
+                wraps = builder.and_(is_negative, builder.not_(allowed))
+                index = builder.select(wraps, builder.add(index, extent), index)
+            wrapped.append(index)
+            failures.append(builder.icmp_unsigned(">=", index, extent))
+        lowering.stops.stop_if(functools.reduce(builder.or_, failures), *details)
+        lowering.stops.warn(*details)
+        cold = builder.block
+    joined = [builder.phi(WORD) for _ in indices]
+    for phi, (index, _, _), other in zip(joined, indices, wrapped, strict=True):
+        phi.add_incoming(index, hot)
+        phi.add_incoming(other, cold)
+    return joined
 
 
 def guard_shapes(lowering: Any, operation: Elementwise) -> None:
@@ -98,7 +147,7 @@ def guard_shapes(lowering: Any, operation: Elementwise) -> None:
 
 def _wrapped(lowering: Any, index: Any, extent: Any, mode: int, tag: Any) -> Any:
     builder, program = lowering.builder, lowering.program
-    needs_tag = mode == bounds.SIGNED and program.negative == "error"
+    needs_tag = mode == bounds.SIGNED and program.negative != "allow"
     if mode == bounds.UNSIGNED or (needs_tag and not program.tags_allow_negative):
         return index
     wraps = builder.icmp_signed("<", index, WORD(0))

@@ -9,12 +9,22 @@ from numba.core.analysis import compute_cfg_from_blocks
 
 from ...faults import Unchecked
 from ...instrument.accesses import Access
+from ...instrument.loops import (
+    COPYABLE,
+    PURE,
+    UNIQUE,
+    arguments,
+    find_counted_loops,
+    find_row_accesses,
+    purity,
+)
 from ...instrument.problems import Problem
 from ...instrument.waits import Effects, find_wait_loops
 from ...report.text import exception_message
 from ...runtime import layout
 from .callees import WORD, CalleeType, Primitive
 from .guards import Index, guard, guard_shapes
+from .loops import Loops, next_of_range
 from .polls import Polls
 from .program import Twin, Unit, callee_name
 from .stops import Stops
@@ -39,12 +49,53 @@ class CheckedLowering(Base):
         self._labels = {id(block): label for label, block in self.blocks.items()}
         statements = [statement for block in self.blocks.values() for statement in block.body]
         self.unit.effects = Effects.of_all(map(self._effects, statements))
-        loops = []
-        if self.program.checked and (self.unit.effects.observes or self.unit.effects.orders):
+        waits, counted = [], []
+        if self.program.checked:
             cfg = compute_cfg_from_blocks(self.blocks)
-            loops = find_wait_loops(self.ir, self.func_ir, cfg, self._effects)
-            self.program.table.threads_cooperate |= bool(loops) or self.unit.effects.orders
-        self.polls = Polls(self, loops)
+            if self.unit.effects.observes or self.unit.effects.orders:
+                waits = find_wait_loops(self.ir, self.func_ir, cfg, self._effects)
+                self.program.table.threads_cooperate |= bool(waits) or self.unit.effects.orders
+            # A copy would confuse a debugger, and reference counts could not be wound back.
+            is_plain = not (self._disable_sroa_like_opt or self.context.enable_nrt)
+            if is_plain and not self.program.tags_null:
+                typed = (self.ir, self.func_ir, self.fndesc.calltypes, cfg, self.finder)
+                counted = list(find_counted_loops(*typed, self._purity))
+                if self.unit.row_counter is not None and not cfg.loops():
+                    self._prepare_rows(typed, statements)
+            self._has_loops = bool(cfg.loops())
+        self.polls = Polls(self, waits)
+        polled = {loop.header for loop in waits}
+        self.loops = Loops(self, [loop for loop in counted if loop.header not in polled])
+
+    def _prepare_rows(self, typed: tuple[Any, ...], statements: list[Any]) -> None:
+        unit, given = self.unit, arguments(self.ir, self.func_ir)
+        is_exact = all(
+            self.typeof(s.target.name) == self.fndesc.argtypes[s.value.index] for s in given
+        )
+        if is_exact and max(map(self._purity, statements)) != UNIQUE:
+            unit.row_accesses = find_row_accesses(*typed, unit.row_counter)  # type: ignore
+            unit.argument_positions = {s.target.name: s.value.index for s in given}
+
+    def post_lower(self) -> None:
+        super().post_lower()
+        if self.program.checked:
+            statements = [statement for block in self.blocks.values() for statement in block.body]
+            # On made-up values, a loop might not end, and a guard would report a false fault.
+            least = COPYABLE if self._has_loops or self.stops.exits else PURE
+            self.unit.purity = max(least, *map(self._purity, statements))
+
+    def lower_block(self, block: Any) -> None:
+        with self.loops.lowering_block(self._labels[id(block)]):
+            self.lower_block_once(block)
+
+    def lower_block_once(self, block: Any) -> None:
+        super().lower_block(block)
+
+    def lower_expr(self, resty: Any, expr: Any) -> Any:
+        is_next = self.program.checked and expr.op == "iternext"
+        if is_next and isinstance(self.typeof(expr.value.name), types.RangeIteratorType):
+            return next_of_range(self, expr.value, resty)
+        return super().lower_expr(resty, expr)
 
     def pre_block(self, block: Any) -> None:
         super().pre_block(block)
@@ -69,7 +120,7 @@ class CheckedLowering(Base):
         else:
             for access in self.finder.accesses(inst):
                 if self._has_positions(access):
-                    self._index = guard(self, access)
+                    self._index = guard(self, inst, access)
             if (operation := self.finder.elementwise(inst)) is not None:
                 guard_shapes(self, operation)
         super().lower_inst(inst)
@@ -139,9 +190,10 @@ class CheckedLowering(Base):
             calls = builder.or_(calls, WORD(program.table.add_call(places)))
             hidden[-2] = builder.insert_value(hidden[-2], calls, layout.CALLS)
         status, result = program.target.call(builder, descriptor, args + hidden)
-        with cgutils.if_unlikely(builder, status.is_error):
-            self.stops.exits.add(builder.block)
-            builder.ret(status.code)
+        if callee.purity != PURE:
+            with cgutils.if_unlikely(builder, status.is_error):
+                self.stops.exits.add(builder.block)
+                builder.ret(status.code)
         return imputils.fix_returning_optional(self.context, builder, signature, status, result)
 
     def _lower_raise(self, inst: Any) -> None:
@@ -175,6 +227,15 @@ class CheckedLowering(Base):
         for variable in filter(None, [*inst.args, inst.vararg]):
             if self.finder.holds_memory(variable):
                 raise Problem("a kernel can print numbers and strings, but not an array", inst.loc)
+
+    def _purity(self, statement: Any) -> int:
+        return purity(self.ir, self.finder, statement, self._purity_of_helper)
+
+    def _purity_of_helper(self, call: Any) -> int | None:
+        callee = getattr(self.typeof(call.func.name), "callee", None)
+        if not isinstance(callee, Twin):
+            return None
+        return callee.units[self.fndesc.calltypes[call].args].purity
 
     def _effects(self, statement: Any) -> Effects:
         call = getattr(statement, "value", None)

@@ -13,6 +13,7 @@ from numba.core.typing.templates import fold_arguments
 from ...instrument.accesses import AccessFinder
 from ...instrument.bytecode import code_of
 from ...instrument.closures import Closure, Constant
+from ...instrument.loops import UNIQUE, LoopAccess
 from ...instrument.problems import Failure, Problem
 from ...instrument.rewrite import Rewrite, call_signature
 from ...instrument.source import SourceMap
@@ -73,7 +74,13 @@ class Unit:
     source: SourceMap
     pipeline: Any
     effects: Effects = field(default_factory=Effects)
+    purity: int = UNIQUE
     result: Any = None
+    # Only for a for_each function on the CPU: the argument that counts along a row, the accesses
+    # that can be tested once a row, and the position of each argument by its variable's name.
+    row_counter: int | None = None
+    row_accesses: dict[int, LoopAccess] = field(default_factory=dict)
+    argument_positions: dict[str, int] = field(default_factory=dict)
 
     def finder(self, func_ir: Any, typemap: dict[str, Any]) -> AccessFinder:
         return AccessFinder(self.twin.program.target.ir, func_ir, typemap, self.source, callee_name)
@@ -118,7 +125,13 @@ class Twin(Callee):
             return args, None
         return choose_signature(self.program.target, dispatcher, args)
 
-    def compile(self, args: tuple[Any, ...], return_type: Any, inline: bool = False) -> Unit:
+    def compile(
+        self,
+        args: tuple[Any, ...],
+        return_type: Any,
+        inline: bool = False,
+        row_counter: int | None = None,
+    ) -> Unit:
         program, closure = self.program, self.closure
         target, hidden = program.target, program.hidden
         options = dict(getattr(closure.dispatcher, "targetoptions", {}))
@@ -132,6 +145,7 @@ class Twin(Callee):
             rewrite = Rewrite(target, closure, list(hidden), program.frozen, program.twin)
             pipeline = target.pipeline((*args, *hidden.values()), return_type, options, inline)
             unit = self.units[args] = Unit(self, args, rewrite.source, pipeline)
+            unit.row_counter = row_counter
             pipeline.state.metadata["safeview"] = unit
             unit.result = target.run(pipeline, rewrite.func_ir)
         except Exception as error:

@@ -22,6 +22,8 @@ class Stops:
         self._shared_block = None
         # Blocks that return an error on purpose.
         self.exits: set[Any] = set()
+        # Where to go instead of stopping, in code that may be running on made-up values.
+        self.diversion: Any = None
 
     def launch_word(self, word: int) -> Any:
         return self._lowering.builder.extract_value(self._lowering.fnargs[-2], word)
@@ -34,6 +36,9 @@ class Stops:
 
     def stop(self, site: Site, tag: Any = None, modes: int = 0, axes: Axes = ()) -> None:
         """Ends the current block."""
+        if self.diversion is not None:
+            self._lowering.builder.branch(self.diversion)
+            return
         self._describe(site, WORD(0) if tag is None else tag, modes, axes)
         self._lowering.builder.branch(self._record_and_stop())
 
@@ -41,11 +46,9 @@ class Stops:
         with cgutils.if_unlikely(self._lowering.builder, condition):
             self.stop(site, *details)
 
-    def warn_if(self, condition: Any, site: Site, tag: Any, modes: int, axes: Axes) -> None:
-        builder = self._lowering.builder
-        with cgutils.if_unlikely(builder, condition):
-            self._describe(site, builder.or_(tag, WORD(layout.WARNING)), modes, axes)
-            self._record()
+    def warn(self, site: Site, tag: Any, modes: int, axes: Axes) -> None:
+        self._describe(site, self._lowering.builder.or_(tag, WORD(layout.WARNING)), modes, axes)
+        self._record()
 
     def _describe(self, site: Site, tag: Any, modes: int, axes: Axes) -> None:
         program = self._program

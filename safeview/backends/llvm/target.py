@@ -15,6 +15,8 @@ from ...runtime import machine
 
 class Target(ABC):
     name: str
+    # Whether one thread runs a row of a for_each's indices in a loop.
+    runs_rows = False
     # The compiler's own copies of Numba's modules and classes.
     ir: Any
     ir_utils: Any

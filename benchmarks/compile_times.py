@@ -1,0 +1,45 @@
+"""Times the first launch of a kernel, which compiles, links and loads it."""
+
+import functools
+import time
+import uuid
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from modes import MODES, launching, medians
+from numba import cuda
+from workloads import Workload
+
+
+def large_workload(arrays: int = 22, accesses: int = 200) -> Workload:
+    """Four accesses a line, each with an index of its own."""
+    import cupy
+
+    lines = [f"def large({', '.join(f'a{n}' for n in range(arrays))}):", "i = cuda.grid(1)"]
+    for first in range(0, accesses, 4):
+        a, b, c, d = (f"a{n % arrays}[i + {n // arrays}]" for n in range(first, first + 4))
+        lines.append(f"{a} = {b} * {c} + {d}")
+    namespace = {"cuda": cuda, "__name__": __name__}
+    exec("\n    ".join(lines), namespace)
+    args = tuple(cupy.zeros(8192, "f4") for _ in range(arrays))
+    return Workload(namespace["large"], 128, 32, args, 0)
+
+
+def _unseen_copy(function: Callable[..., None]) -> Any:
+    name = f"kernel_{uuid.uuid4().hex}"
+    code = function.__code__.replace(co_name=name, co_qualname=name)
+    return cuda.jit(FunctionType(code, function.__globals__))
+
+
+def _seconds(mode: str, workload: Workload) -> float:
+    args = [cuda.as_cuda_array(array).bind(0) for array in workload.args]
+    cuda.synchronize()
+    with launching(mode, _unseen_copy(workload.kernel)) as kernel:
+        start = time.perf_counter()
+        kernel[workload.grid, workload.block](*args)
+        return time.perf_counter() - start
+
+
+def compare(workload: Workload, samples: int) -> list[float]:
+    return medians([functools.partial(_seconds, mode, workload) for mode in MODES], samples)

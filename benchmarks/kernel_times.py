@@ -1,0 +1,62 @@
+"""Times kernels on the GPU. As a script, it prints unchecked times for compute-sanitizer."""
+
+import functools
+import json
+import shutil
+import subprocess
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import cupy
+from modes import launching, medians
+from numba import cuda
+from workloads import WORKLOADS, Workload
+
+import safeview as sv
+
+
+def milliseconds(mode: str, kernel: Any, workload: Workload, launches: int = 5) -> float:
+    # Numba waits for the device on each launch with CuPy arrays, but not with these.
+    args = [cuda.as_cuda_array(array, sync=False).bind(0) for array in workload.args]
+    start, end = cupy.cuda.Event(), cupy.cuda.Event()
+    with launching(mode, kernel) as launched:
+        launch = launched[workload.grid, workload.block]
+        # The device is busy with this launch while the host queues the timed ones.
+        launch(*args)
+        start.record()
+        for _ in range(launches):
+            launch(*args)
+        end.record()
+    sv.synchronize()
+    end.synchronize()
+    return cupy.cuda.get_elapsed_time(start, end) / launches
+
+
+def compare(workload: Workload, modes: Sequence[str], samples: int) -> list[float]:
+    """The median time in each mode. All must give the same output."""
+    kernel, output, results = cuda.jit(workload.kernel), workload.args[workload.output], []
+    for mode in modes:
+        output.fill(0)
+        milliseconds(mode, kernel, workload, launches=1)
+        results.append(output.copy())
+        cupy.testing.assert_allclose(results[-1], results[0], rtol=1e-5, atol=1e-5)
+    return medians([functools.partial(milliseconds, m, kernel, workload) for m in modes], samples)
+
+
+def under_sanitizer(scale: float) -> dict[str, float]:
+    """The time of each kernel under memcheck; none if that is not installed."""
+    if shutil.which("compute-sanitizer") is None:
+        return {}
+    command = ["compute-sanitizer", "--tool=memcheck", "--kernel-name", "kns=workloads"]
+    command += ["--report-api-errors=no", "--log-file=/dev/stderr"]
+    printed = subprocess.check_output([*command, sys.executable, __file__, str(scale)])
+    return json.loads(printed)
+
+
+if __name__ == "__main__":
+    times = {}
+    for name, build in WORKLOADS.items():
+        workload = build(float(sys.argv[1]))
+        times[name] = milliseconds("unchecked", cuda.jit(workload.kernel), workload, launches=1)
+    print(json.dumps(times))
