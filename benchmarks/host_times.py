@@ -1,6 +1,7 @@
 """What a launch costs the host, in time and memory."""
 
 import functools
+import itertools
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -43,15 +44,24 @@ def _saxpy(x: Any, y: Any, out: Any) -> None:
     sv.for_each(SIZE, lambda i: out.store(i, 2 * x[i] + y[i]), sv.par_nosync)
 
 
-def for_each(samples: int) -> list[float]:
-    """A plain launch, a `for_each` like the last one, and one whose viewers change places."""
+def _scale(x: Any, y: Any, out: Any, gain: float) -> None:
+    sv.for_each(SIZE, lambda i: out.store(i, gain * x[i] + y[i]), sv.par_nosync)
+
+
+def for_each(samples: int) -> dict[str, list[float]]:
+    """By what changes from launch to launch, the times of a plain launch and of a `for_each`."""
     x, y, out = _viewers()
-    timers = [
-        functools.partial(_kernel_launch, "unchecked"),
-        lambda: _microseconds(lambda: _saxpy(x, y, out)),
-        lambda: _microseconds(lambda: (_saxpy(x, y, out), _saxpy(out, y, x))) / 2,
-    ]
-    return medians(timers, samples)
+    steps = itertools.count()
+    launches = {
+        "three viewers": lambda: _saxpy(x, y, out),
+        "three viewers and a changing number": lambda: _scale(x, y, out, next(steps) / 2),
+        "three viewers, one of them made anew": lambda: _saxpy(
+            x, y, out.name(f"out {next(steps)}")
+        ),
+    }
+    timers = [functools.partial(_microseconds, launch) for launch in launches.values()]
+    plain, *times = medians([functools.partial(_kernel_launch, "unchecked"), *timers], samples)
+    return {name: [plain, time] for name, time in zip(launches, times, strict=True)}
 
 
 def under_run(samples: int) -> list[float]:

@@ -28,10 +28,9 @@ def host(options: argparse.Namespace) -> None:
     import host_times
 
     growth = host_times.growth_in_kib(options.launches)
-    plain, repeated, swapped = host_times.for_each(options.samples)
     heading("Host time", "Plain Numba, µs", "Ratio")
-    timed_row("`for_each`", [plain, repeated])
-    timed_row("`for_each`, viewers swapped each time", [plain, swapped])
+    for captures, times in host_times.for_each(options.samples).items():
+        timed_row(f"`for_each` with {captures}", times)
     timed_row("A launch under `safeview run`", host_times.under_run(options.samples))
     print(f"\nHost memory grew by {growth} KiB over {options.launches:,} launches.")
 

@@ -64,7 +64,8 @@ def describe(array: Any) -> Memory:
     # Numba's interface is slow, and calls a broadcast array contiguous.
     if hasattr(type(array), "device_ctypes_pointer") and not isinstance(array, np.ndarray):
         address = array.device_ctypes_pointer.value or 0
-        return Memory(array, address, array.shape, array.strides, array.dtype, False, True)
+        fields = (array, address, array.shape, array.strides, array.dtype, False, True, None)
+        return tuple.__new__(Memory, fields)
     if _is_simulated(array):
         return describe(np.asarray(array._ary))._replace(on_device=True)
     if is_instance_of(array, "cupy", "ndarray"):

@@ -38,7 +38,7 @@ def _kind_and_size(
 class Argument:
     """An array as a launch needs it. Plain arrays get one too, without a name."""
 
-    __slots__ = ("flags", "geometry", "kind", "memory", "name")
+    __slots__ = ("flags", "geometry", "identity", "kind", "memory", "name")
 
     def __init__(
         self,
@@ -47,12 +47,14 @@ class Argument:
         allows_negative: bool = False,
         null: bool = False,
     ) -> None:
-        _, address, shape, strides, dtype, readonly, _, _ = self.memory = memory
+        _, address, shape, strides, dtype, readonly, on_device, _ = self.memory = memory
         self.name = name
         self.kind, size = _kind_and_size(shape, strides, dtype, readonly, allows_negative, null)
         self.flags = ALLOWS_NEGATIVE * allows_negative | NULL * null
         # The tail of Numba's array structure.
         self.geometry = (size, dtype.itemsize, address, *shape, *strides)
+        # Equal for arguments that a launch on a GPU cannot tell apart.
+        self.identity = (memory[1:], name, self.flags) if on_device else None
 
     def tag(self, position: int) -> int:
         """How a report identifies the array, as the leaf at `position` of a launch's values."""

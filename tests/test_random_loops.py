@@ -80,7 +80,8 @@ def assert_like_model(backend, source, arrays, indices, negative, **numbers):
     namespace, found = inside(copies) | numbers, []
     exec(source, namespace)
     try:
-        sv.for_each(indices, namespace["kernel"])
+        sv.for_each(indices, namespace["kernel"], sv.par_nosync)
+        sv.synchronize()
     except sv.KernelError as error:
         found = error.faults
     expected = Model(source, inside(padded), negative, numbers).run(indices)

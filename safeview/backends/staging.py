@@ -27,7 +27,7 @@ class Staging(ABC):
         return bool(self._to_copy_back)
 
     def to_device(self, value: Any) -> Any:
-        if not _may_be_on_host(type(value)):  # type: ignore[arg-type]
+        if not may_be_on_host(type(value)):  # type: ignore[arg-type]
             return value
         if isinstance(value, tuple):
             return tuple.__new__(type(value), [self.to_device(item) for item in value])
@@ -64,7 +64,7 @@ class Staging(ABC):
 
 
 @functools.lru_cache(256)
-def _may_be_on_host(kind: type) -> bool:
+def may_be_on_host(kind: type) -> bool:
     is_numbas = any(base.__name__ in ("ArgHint", "DeviceRecord") for base in kind.__mro__)
     return is_numbas or issubclass(kind, tuple | np.void | np.ndarray | Viewer)
 

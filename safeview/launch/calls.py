@@ -55,7 +55,7 @@ class Call:
         self.closure = closure
         self.is_implicit = is_implicit
         self.negative = observer.current.negative or ("warn" if is_implicit else "error")
-        self._slots = slots
+        self.slots = slots
         self.spellings = spellings
         # Arrays and numbers, with tuples flattened.
         self.leaves: list[Any] = []
@@ -65,6 +65,7 @@ class Call:
         self.arrays: list[Argument] = []
         self.array_spellings: list[str] = []
         self.values = list(map(self._add, (*args, *slots), spellings))
+        self.names = tuple(self._names)
         if len(self.leaves) >= 1 << layout.ARGUMENT_BITS:
             raise ValueError(f"{closure.name!r} takes {len(self.leaves)} values, which is too many")
 
@@ -73,14 +74,9 @@ class Call:
         builds = _builds.get(key) or _builds.setdefault(key, _Builds())
         return self._find(builds) or self._compile(builds, target, space)
 
-    def origin(self, table: SiteTable, space_rank: int = 0) -> Origin | None:
-        if not checks_enabled():
-            return None
-        frame = sys._getframe(2)
-        while _is_ours(frame.f_globals.get("__name__")) and frame.f_back:
-            frame = frame.f_back
-        file, line, names = frame.f_code.co_filename, frame.f_lineno, tuple(self._names)
-        return Origin(table, current_label(), file, line, names, space_rank, ledger.current_owner())
+    @property
+    def owners(self) -> list[Any]:
+        return [array.memory.owner for array in self.arrays]
 
     def _add(self, value: Any, spelling: str) -> Any:
         if isinstance(value, tuple):
@@ -108,7 +104,7 @@ class Call:
 
     def _find(self, builds: _Builds) -> "Build | None":
         frozen, by_value = builds.state
-        return by_value.get(frozen and tuple([self._slots[at] for at in frozen]))
+        return by_value.get(frozen and tuple([self.slots[at] for at in frozen]))
 
     def _compile(self, builds: _Builds, target: Any, space: Space | None) -> "Build":
         from ..backends.llvm import build
@@ -119,7 +115,7 @@ class Call:
             # The program goes on unchecked after such a failure, and will launch again.
             if builds.failure and self.is_implicit:
                 raise builds.failure.with_traceback(None)
-            values = (self.values, self.spellings, len(self._slots), self.leaves)
+            values = (self.values, self.spellings, len(self.slots), self.leaves)
             mode = (space and build.Space(*space), self.negative, self.is_implicit)
             request = build.Request(self.closure, *values, *mode)
             try:
@@ -131,8 +127,21 @@ class Call:
             announce(self.closure, made.table)
             if made.frozen != builds.state[0]:
                 builds.state = (made.frozen, {})
-            builds.state[1][tuple(self._slots[at] for at in made.frozen)] = made
+            builds.state[1][tuple(self.slots[at] for at in made.frozen)] = made
             return made
+
+
+def origin_of(
+    table: SiteTable, names: tuple[str | None, ...], space_rank: int = 0
+) -> Origin | None:
+    """That of a launch from the user's innermost frame. Release mode has none."""
+    if not checks_enabled():
+        return None
+    frame = sys._getframe(3)
+    while _is_ours(frame.f_globals.get("__name__")) and frame.f_back:
+        frame = frame.f_back
+    file, line, owner = frame.f_code.co_filename, frame.f_lineno, ledger.current_owner()
+    return tuple.__new__(Origin, (table, current_label(), file, line, names, space_rank, owner))
 
 
 @functools.lru_cache(1024)

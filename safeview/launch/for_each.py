@@ -8,12 +8,14 @@ from typing import Any
 
 from ..backends.selection import load, uses_gpu
 from ..instrument.bytecode import Code, code_of
+from ..instrument.closures import Closure
 from ..instrument.problems import Failure
 from ..memory import is_gpu_memory
 from ..policies import Policy, par
 from ..runtime.layout import MAX_SPACE_RANK
 from ..viewers import integers
-from .calls import Call, Space, run
+from . import plans
+from .calls import Call, Space, origin_of, run
 from .captures import defaults, unwrap
 from .kernels import prepare_simulator
 from .patterns import capture
@@ -49,19 +51,12 @@ def for_each(
     defaulted, takes_tuple = _split_parameters(code, tuple(bound), tuple(given), rank, title)
     if defaulted:
         bound = {name: given[name] for name in defaulted} | bound
-    call = Call(*capture(function, code, bound))
-    on_gpu = _runs_on_gpu(call, title)
-    if words[0] == 0:
-        return
     space = (rank, words[2] != 1, takes_tuple)
     try:
-        if on_gpu:
-            launch = _gpu_launch(call, space, words, policy, title)
-        else:
-            launch = _cpu_launch(call, space, words)
+        launch = _prepare(*capture(function, code, bound), space, words, policy, title)
     except Failure as failure:
         raise failure.for_user(function.__name__) from failure.crash
-    if error := run(launch, policy.waits):
+    if launch and (error := run(launch, policy.waits)):
         raise error
 
 
@@ -139,28 +134,49 @@ def _runs_on_gpu(call: Call, title: str) -> bool:
     return False
 
 
+def _prepare(
+    closure: Closure,
+    values: list[Any],
+    spellings: list[str],
+    space: Space,
+    words: tuple[int, ...],
+    policy: Policy,
+    title: str,
+) -> Callable[[], None] | None:
+    """The launch, unless the count is 0."""
+    key, plan, owners = plans.look_up(closure, values, space)
+    if plan is None or words[0] == 0:
+        call = Call(closure, values, spellings)
+        on_gpu = _runs_on_gpu(call, title)
+        if words[0] == 0:
+            return None
+        if not on_gpu:
+            return _cpu_launch(call, space, words)
+        plan = plans.remember(key, plans.Plan(call, _gpu_for(call, title), space))
+        values, owners = call.leaves, call.owners
+    cuda, build = load("cuda"), plan.build
+    stream = cuda.follow_producers(owners, policy.stream_handle)
+    shape = (-(-words[0] // BLOCK), 1, 1, BLOCK, 1, 1, 0, stream)
+    packed = build.packer.pack(plan.packed_arrays, values, words)
+    origin = origin_of(build.table, plan.names, space[0])
+    return functools.partial(plan.gpu.launch, build.kernel, shape, packed, origin, owners)
+
+
 def _cpu_launch(call: Call, space: Space, words: tuple[int, ...]) -> Callable[[], None]:
     cpu = load("cpu")
     build = call.build(cpu.get_target(), space)
-    packed, origin = build.packer.pack(call.leaves, words), call.origin(build.table, space[0])
+    packed = build.packer.pack(build.packer.pack_arrays(call.leaves), call.leaves, words)
+    origin = origin_of(build.table, call.names, space[0])
     return functools.partial(cpu.launch, build.kernel, words[0], packed, origin)
 
 
-def _gpu_launch(
-    call: Call, space: Space, words: tuple[int, ...], policy: Policy, title: str
-) -> Callable[[], None]:
-    cuda = load("cuda")
-    gpu = cuda.current_device()
-    for array in call.arrays:
+def _gpu_for(call: Call, title: str) -> Any:
+    gpu = load("cuda").current_device()
+    for spelling, array in zip(call.array_spellings, call.arrays, strict=True):
         memory = array.memory
-        if memory.device != gpu.ordinal and memory.device is not None and memory.size:
-            spelling = call.array_spellings[call.arrays.index(array)]
+        if memory.device not in (gpu.ordinal, None) and memory.size:
             raise ValueError(
                 f"{title}: {spelling!r} is on GPU {memory.device}, but the current one is "
                 f"{gpu.ordinal}; launch inside `with cupy.cuda.Device({memory.device})`"
             )
-    build = call.build(gpu.target, space)
-    stream = cuda.follow_producers(call.arrays, policy.stream_handle)
-    shape = cuda.Shape((-(-words[0] // BLOCK), 1, 1), (BLOCK, 1, 1), 0, stream)
-    packed, origin = build.packer.pack(call.leaves, words), call.origin(build.table, space[0])
-    return functools.partial(gpu.launch, build.kernel, shape, packed, origin, call.arrays)
+    return gpu

@@ -11,13 +11,14 @@ from ..backends.staging import HostStaging, Staging
 from ..instrument.problems import Failure
 from ..policies import stream_handle
 from ..runtime.sites import SiteTable
-from .calls import Call, announce, run
+from . import plans
+from .calls import Call, announce, origin_of, run
 from .captures import Captures, forget_captures, holds_viewer, parameters, settled_closure
 
 
 class Prepared(NamedTuple):
     start: Callable[[], None]
-    staging: Staging
+    staging: Staging | None
     # What Numba would have compiled for, if there is a compiler.
     signature: tuple[Any, ...] | None
 
@@ -106,7 +107,7 @@ def intercept_launches() -> Any:
 
 def _route(kernel: Any, config: Any, args: tuple[Any, ...], plain: Callable[[], None]) -> None:
     __tracebackhide__ = True
-    if holds_viewer(tuple(args)) or _captures_viewer(kernel):
+    if any(map(holds_viewer, args)) or _captures_viewer(kernel):
         launch(kernel, config, args)
     else:
         route_others(kernel, config, args, plain)
@@ -137,7 +138,7 @@ def prepare(kernel: Any, config: Any, args: Any, is_implicit: bool = False) -> P
         raise TypeError(f"{kernel.__name__!r} is a device function, and cannot be launched")
     if kernel.targetoptions.get("extensions") or getattr(config, "pre_launch_callbacks", None):
         raise TypeError(f"{kernel.__name__!r} has extensions= or callbacks, which are unsupported")
-    on_backend = _prepare_on_simulator if uses_simulator() else _prepare_on_gpu
+    on_backend = _prepare_on_simulator if hasattr(config, "grid_dim") else _prepare_on_gpu
     return on_backend(kernel, config, args, is_implicit)
 
 
@@ -145,15 +146,18 @@ def finish(kernel: Any, prepared: Prepared | None) -> None:
     __tracebackhide__ = True
     if prepared is None:
         return
-
-    def start() -> None:
-        prepared.start()
-        prepared.staging.copy_back()
-
+    start, staging, _ = prepared
     # Numba waits for these launches too, and their results are about to be used.
-    waits = prepared.staging.copies_back or bool(kernel.targetoptions.get("debug"))
+    waits = bool(kernel.targetoptions.get("debug"))
+    if staging is not None and staging.copies_back:
+        start, waits = functools.partial(_start_and_copy_back, start, staging), True
     if error := run(start, waits):
         raise error
+
+
+def _start_and_copy_back(start: Callable[[], None], staging: Staging) -> None:
+    start()
+    staging.copy_back()
 
 
 def make_call(
@@ -172,24 +176,30 @@ def make_call(
 
 
 def _prepare_on_gpu(kernel: Any, config: Any, args: Any, is_implicit: bool) -> Prepared:
-    cuda = load("cuda")
-    gpu = cuda.current_device()
-    stream = stream_handle(config.stream or 0)
-    staged = cuda.GpuStaging(stream)
-    call = make_call(kernel, args, staged.to_device, is_implicit)
-    build = call.build(gpu.target)
-    function = build.kernel.function(gpu.context_id)
+    cuda, stream = load("cuda"), stream_handle(config.stream or 0)
+    key = plan = staged = None
+    if closure := settled_closure(kernel):
+        key, plan, owners = plans.look_up(closure, args, is_implicit)
+    if plan is None:
+        gpu, staged = cuda.current_device(), cuda.GpuStaging(stream)
+        call = make_call(kernel, args, staged.to_device, is_implicit)
+        plan = plans.remember(key, plans.Plan(call, gpu))
+        args, owners = call.leaves, call.owners
+    build = plan.build
+    function = build.kernel.function(plan.gpu.context_id)
+    shape: tuple[int, ...]
     if hasattr(config, "ntasks"):
         block = config.thread_per_block or cuda.best_block_size(function, config.sharedmem)
-        grid = -(-config.ntasks // block)
-        shape = cuda.Shape((grid, 1, 1), (block, 1, 1), config.sharedmem, stream)
+        shape = (-(-config.ntasks // block), 1, 1, block, 1, 1, config.sharedmem, stream)
     else:
-        shape = cuda.Shape(config.griddim, config.blockdim, config.sharedmem, stream)
-    cuda.follow_producers(call.arrays, stream)
-    packed, origin = build.packer.pack(call.leaves, ()), call.origin(build.table)
-    # A program written for Numba expects its arrays to be freed when it drops them.
-    kept_alive = staged.arrays if is_implicit else call.arrays
-    start = functools.partial(gpu.launch, build.kernel, shape, packed, origin, kept_alive)
+        shape = (*config.griddim, *config.blockdim, config.sharedmem, stream)
+    cuda.follow_producers(owners, stream)
+    packed = build.packer.pack(plan.packed_arrays, args, ())
+    if is_implicit:
+        # A program written for Numba expects its arrays to be freed when it drops them.
+        owners = staged.arrays if staged else []
+    origin = origin_of(build.table, plan.names)
+    start = functools.partial(plan.gpu.launch, build.kernel, shape, packed, origin, owners)
     return Prepared(start, staged, build.signature)
 
 
@@ -200,7 +210,7 @@ def _prepare_on_simulator(kernel: Any, config: Any, args: Any, is_implicit: bool
     call = make_call(kernel, args, staged.to_device, is_implicit)
     table = SiteTable(call.closure.name)
     shape = (config.grid_dim, config.block_dim, config.dynshared_size)
-    origin = call.origin(table)
+    origin = origin_of(table, call.names)
 
     def start() -> None:
         try:

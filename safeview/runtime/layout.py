@@ -29,7 +29,8 @@ ROW_PASSED = -(1 << 63)
 ARGUMENT_BITS = 11  # One more than the argument's position if it has a name, or else 0.
 ALLOWS_NEGATIVE = 1 << ARGUMENT_BITS
 NULL = ALLOWS_NEGATIVE << 1
-WARNING = NULL << 1  # Only in a report: the thread goes on.
+# Only in a report: the thread goes on, if a negative index is all that is wrong.
+WARNING = NULL << 1
 
 # An entry of the log counts the threads with one key, and keeps the report of the first.
 KEY = 0  # Origin, site, argument and verdict.

@@ -35,16 +35,15 @@ class Member(observer.Observer):
         self.negative = options.negative
         self.prints_errors = prints == "all"
         self._folder, self._prints = folder, prints
-        self._writers: dict[int, Writer | None] = {}
         self._groups = Groups()
         self._printed: Counter[str] = Counter()
         self._told: set[object] = set()
 
     def launched(self) -> None:
-        if writer := self._writer():
+        if writer := _writer_in(self._folder):
             writer.count_launch()
         if ledger.devices:
-            _watch_devices(os.getpid())
+            _watch_devices()
 
     def checked(self, kernel: observer.Key, sites: Iterable[observer.Key]) -> None:
         if self._is_news((kernel, frozenset(sites))):
@@ -95,15 +94,14 @@ class Member(observer.Observer):
         return is_news
 
     def _write(self, event: Event) -> None:
-        if writer := self._writer():
+        if writer := _writer_in(self._folder):
             writer.write(event)
 
-    def _writer(self) -> Writer | None:
-        """One for each process, forked ones too. There is none if this one outlived the run."""
-        pid = os.getpid()
-        if pid not in self._writers:
-            self._writers[pid] = Writer(self._folder) if os.path.isdir(self._folder) else None
-        return self._writers[pid]
+
+@functools.cache
+def _writer_in(folder: str) -> Writer | None:
+    """There is none if this process has outlived the run."""
+    return Writer(folder) if os.path.isdir(folder) else None
 
 
 def join_run() -> None:
@@ -141,7 +139,7 @@ def _hook_cupy() -> None:
 
 
 @functools.cache
-def _watch_devices(pid: int) -> None:
+def _watch_devices() -> None:
     """Finds a GPU's faults even if the program is killed before it next waits."""
 
     def watch() -> None:
@@ -167,3 +165,7 @@ def _show_exception(plain_hook: Any, kind: type, error: BaseException, trace: An
         print(f"safeview.{kind.__name__}: {first_line}\n", file=sys.stderr)
     else:
         plain_hook(kind, error, trace)
+
+
+os.register_at_fork(after_in_child=_writer_in.cache_clear)
+os.register_at_fork(after_in_child=_watch_devices.cache_clear)

@@ -113,7 +113,9 @@ class CpuTarget(Target):
         address = compiled.library.get_pointer_to_function(fndesc.llvm_func_name)
         function_type = convention.get_function_type(fndesc.restype, fndesc.argtypes)
         callee = builder.inttoptr(WORD(address), function_type.as_pointer())
-        convention.call_function(builder, callee, fndesc.restype, fndesc.argtypes, [report])
+        # It returns nothing and cannot raise. Slots for those would be cleared on the hot path.
+        unused = [builder.bitcast(report, found) for found in function_type.args[:2]]
+        builder.call(callee, [*unused, report])
 
     def stop_thread(self, builder: Any) -> None:
         builder.ret(_STOPPED)

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import math
 import mmap
+import operator
 import struct
 import threading
 import time
@@ -65,6 +66,15 @@ class _Flight(NamedTuple):
     ticket: Ticket | None
     signal: int
 
+    def is_like(self, kept_alive: list[Any], ticket: Ticket | None, signal: int) -> bool:
+        _, ours, our_ticket, our_signal = self
+        return (
+            our_ticket is ticket
+            and our_signal == signal
+            and len(ours) == len(kept_alive)
+            and all(map(operator.is_, ours, kept_alive))
+        )
+
 
 def _count_running(ticket: Ticket | None, change: int) -> None:
     if ticket is not None:
@@ -111,8 +121,9 @@ class Device:
         kept_alive: list[Any],
     ) -> None:
         """`origin` is None in release mode."""
+        stream = shape[driver.STREAM]
         with self._lock:
-            is_captured = driver.is_capturing(shape.stream)
+            is_captured = driver.is_capturing(stream)
             self._launches += 1
             is_due = self._launches % SWEEP_EVERY == 0 or len(self._log.tickets) >= self._tidy_at
             if (is_due or not self._spare_signals) and not is_captured:
@@ -121,7 +132,7 @@ class Device:
             if origin is not None:
                 if kernel.waits:
                     signal = self._take_signal(is_captured)
-                    check(api.cuMemsetD8Async(signal, 0, 8 * layout.SIGNAL_WORDS, shape.stream))
+                    check(api.cuMemsetD8Async(signal, 0, 8 * layout.SIGNAL_WORDS, stream))
                 ticket, words = self._log.admit(origin, signal)
                 parameters += _LAUNCH_WORDS.pack(*words)
             kernel.parameters.raw = parameters
@@ -130,10 +141,9 @@ class Device:
                 self._has_graphs = True
                 _count_running(ticket, 1)
                 return self._start(kernel, shape)
-            lane = self._lanes[ledger.current_owner(), shape.stream]
+            lane = self._lanes[ledger.current_owner(), stream]
             # A launch like the last one takes over its event.
-            is_new = not lane or lane[-1][1:] != (kept_alive, ticket, signal)
-            if is_new:
+            if not (lane and lane[-1].is_like(kept_alive, ticket, signal)):
                 event = self._spare_events.pop() if self._spare_events else driver.new_event()
                 lane.append(_Flight(event, kept_alive, ticket, signal))
                 _count_running(ticket, 1)
@@ -141,7 +151,7 @@ class Device:
             try:
                 self._start(kernel, shape)
             finally:
-                recorded = api.cuEventRecord(event, shape.stream)
+                recorded = api.cuEventRecord(event, stream)
             check(recorded)
             # Otherwise nothing is gained by knowing before the next sweep.
             if len(lane) > 1 and lane[0].kept_alive:
@@ -206,16 +216,16 @@ class Device:
         if result in _TOO_MANY_REGISTERS and kernel.limit_registers(self._registers(kernel, shape)):
             return self._start(kernel, shape)
         # The program may have raised this limit, but on Numba's kernel and not on ours.
-        if driver.allow_shared_bytes(function, shape.shared_bytes):
+        if driver.allow_shared_bytes(function, shape[driver.SHARED_BYTES]):
             return self._start(kernel, shape)
         raise driver.LaunchRefused(result, f"the CUDA driver refuses the launch: {result.name}")
 
     def _registers(self, kernel: CudaKernel, shape: driver.Shape) -> int:
         """How many a thread can have. They are dealt in eights, to warps in fours."""
-        warps = math.ceil(math.prod(shape.block) / 32)
+        warps = math.ceil(math.prod(shape[driver.BLOCK]) / 32)
         if kernel.is_cooperative:
             processors = self._attribute(Attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
-            warps *= math.ceil(math.prod(shape.grid) / processors)
+            warps *= math.ceil(math.prod(shape[driver.GRID]) / processors)
         available = self._attribute(Attribute.CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK)
         # With fewer than 32, it is the launch that is too large, and the driver will say so.
         return max(available // (32 * 4 * math.ceil(warps / 4)) // 8 * 8, 32)

@@ -1,6 +1,6 @@
 """The few calls that safeview makes to the CUDA driver."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from cuda.bindings import driver as api
 from numba import cuda
@@ -18,13 +18,9 @@ class LaunchRefused(CudaAPIError, NotLaunched):
     pass
 
 
-class Shape(NamedTuple):
-    """A launch's configuration."""
-
-    grid: tuple[int, int, int]
-    block: tuple[int, int, int]
-    shared_bytes: int
-    stream: int
+# A launch's configuration: the grid's x, y and z, the block's, the shared bytes and the stream.
+Shape = tuple[int, ...]
+GRID, BLOCK, SHARED_BYTES, STREAM = slice(0, 3), slice(3, 6), 6, 7
 
 
 def check(outcome: tuple[Any, ...]) -> Any:
@@ -49,10 +45,9 @@ def function_of(kernel: int) -> Any:
 
 def launch(function: Any, shape: Shape, pointers: int, is_cooperative: bool) -> Any:
     """Returns the driver's result."""
-    args = (function, *shape.grid, *shape.block, shape.shared_bytes, shape.stream, pointers)
     if is_cooperative:
-        return api.cuLaunchCooperativeKernel(*args)[0]
-    return api.cuLaunchKernel(*args, 0)[0]
+        return api.cuLaunchCooperativeKernel(function, *shape, pointers)[0]
+    return api.cuLaunchKernel(function, *shape, pointers, 0)[0]
 
 
 def new_event() -> Any:

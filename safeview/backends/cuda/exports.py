@@ -1,8 +1,8 @@
 """What a launch needs of this back end."""
 
 from .device import current_device
-from .driver import Shape, best_block_size
+from .driver import best_block_size
 from .staging import GpuStaging
 from .streams import follow_producers
 
-__all__ = ["GpuStaging", "Shape", "best_block_size", "current_device", "follow_producers"]
+__all__ = ["GpuStaging", "best_block_size", "current_device", "follow_producers"]

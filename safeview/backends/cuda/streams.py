@@ -8,18 +8,16 @@ import cupy
 from numba.cuda.cudadrv.devicearray import DeviceNDArray
 
 from ...memory import is_instance_of
-from ...viewers import Argument
 from . import driver
 
 
-def follow_producers(arrays: Iterable[Argument], stream: int | None) -> int:
+def follow_producers(arrays: Iterable[Any], stream: int | None) -> int:
     """Returns the stream, by default CuPy's. The device does the waiting, and the host goes on."""
     of_cupy = int(cupy.cuda.get_current_stream().ptr)
     stream = of_cupy if stream is None else stream
     followed = [None, stream]
     for array in arrays:
-        owner = array.memory.owner
-        producer: Any = of_cupy if isinstance(owner, cupy.ndarray) else _stream_of(owner)
+        producer: Any = of_cupy if isinstance(array, cupy.ndarray) else _stream_of(array)
         if producer not in followed:
             driver.order(producer, stream)
             followed.append(producer)

@@ -28,7 +28,7 @@ def guard(lowering: Any, statement: Any, access: Access) -> Index | None:
     words, modes = [WORD(0)] * len(shape), 0
     checked = [Index(item_type, value) for item_type, value, _ in items]
     failures = [_has_flag(builder, tag, layout.NULL)] if program.tags_null else []
-    may_warn = []
+    may_warn = False
     for at, axis in axes.items():
         item_type, index, is_literal = items[at]
         mode = bounds.WRAPPING if is_literal else bounds.SIGNED
@@ -40,7 +40,7 @@ def guard(lowering: Any, statement: Any, access: Access) -> Index | None:
                 # As unsigned, a negative index is beyond any extent.
                 is_bad = builder.icmp_unsigned(">=", index, shape[axis])
                 failures.append(_unless_row_passed(lowering, statement, axis, is_bad))
-                may_warn += [at] * (mode == bounds.SIGNED and program.negative == "warn")
+                may_warn |= mode == bounds.SIGNED and program.negative == "warn"
             else:
                 index = fast.clamp(index, shape[axis])
                 if not fast.is_known_not_empty(statement):
@@ -56,7 +56,7 @@ def guard(lowering: Any, statement: Any, access: Access) -> Index | None:
         details = (site, tag, modes, list(zip(words, shape, strict=True)))
         failed = functools.reduce(builder.or_, failures)
         if may_warn:
-            indices = [(checked[at].value, shape[axes[at]], at in may_warn) for at in axes]
+            indices = [(checked[at].value, shape[axes[at]]) for at in axes]
             wrapped = _warn_or_stop_if(lowering, failed, indices, details)
             for at, index in zip(axes, wrapped, strict=True):
                 checked[at] = Index(types.uintp, index)
@@ -95,27 +95,16 @@ def _integer_axes(items: list[tuple[Any, Any, bool]], rank: int) -> tuple[dict[i
 
 
 def _warn_or_stop_if(
-    lowering: Any, failed: Any, indices: list[tuple[Any, Any, bool]], details: tuple[Any, ...]
+    lowering: Any, failed: Any, indices: list[tuple[Any, Any]], details: tuple[Any, ...]
 ) -> list[Any]:
-    """Each of `indices` has its extent, and says whether it may wrap. Returns them wrapped."""
+    """Each of `indices` has its extent. Returns them wrapped."""
     builder, hot = lowering.builder, lowering.builder.block
     with cgutils.if_unlikely(builder, failed):
-        failures = [_has_flag(builder, details[1], layout.NULL)] * lowering.program.tags_null
-        wrapped = []
-        for index, extent, may_wrap in indices:
-            if may_wrap:
-                is_negative = builder.icmp_signed("<", index, WORD(0))
-                # One that its viewer allows has wrapped already, and must not again.
-                allowed = _has_flag(builder, details[1], layout.ALLOWS_NEGATIVE)
-                wraps = builder.and_(is_negative, builder.not_(allowed))
-                index = builder.select(wraps, builder.add(index, extent), index)
-            wrapped.append(index)
-            failures.append(builder.icmp_unsigned(">=", index, extent))
-        lowering.stops.stop_if(functools.reduce(builder.or_, failures), *details)
-        lowering.stops.warn(*details)
+        lowering.stops.warn_or_stop(*details)
+        wrapped = [_wrap(builder, index, extent) for index, extent in indices]
         cold = builder.block
     joined = [builder.phi(WORD) for _ in indices]
-    for phi, (index, _, _), other in zip(joined, indices, wrapped, strict=True):
+    for phi, (index, _), other in zip(joined, indices, wrapped, strict=True):
         phi.add_incoming(index, hot)
         phi.add_incoming(other, cold)
     return joined
@@ -150,10 +139,16 @@ def _wrapped(lowering: Any, index: Any, extent: Any, mode: int, tag: Any) -> Any
     needs_tag = mode == bounds.SIGNED and program.negative != "allow"
     if mode == bounds.UNSIGNED or (needs_tag and not program.tags_allow_negative):
         return index
-    wraps = builder.icmp_signed("<", index, WORD(0))
-    if needs_tag:
-        wraps = builder.and_(wraps, _has_flag(builder, tag, layout.ALLOWS_NEGATIVE))
-    return builder.select(wraps, builder.add(index, extent), index)
+    wrapped = _wrap(builder, index, extent)
+    if not needs_tag:
+        return wrapped
+    return builder.select(_has_flag(builder, tag, layout.ALLOWS_NEGATIVE), wrapped, index)
+
+
+def _wrap(builder: Any, index: Any, extent: Any) -> Any:
+    return builder.select(
+        builder.icmp_signed("<", index, WORD(0)), builder.add(index, extent), index
+    )
 
 
 def _has_flag(builder: Any, tag: Any, flag: int) -> Any:

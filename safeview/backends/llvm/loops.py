@@ -9,6 +9,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from llvmlite import ir as llvm
 from numba.core import cgutils, types
 
 from ...instrument.loops import CountedLoop
@@ -60,6 +61,8 @@ class Loops:
             builder.position_at_end(checked)
         with self._redirected({loop.header: checked}):
             yield
+        if checked in builder.block.terminator.operands:
+            _forbid_unrolling(builder.module, builder.block.terminator)
 
     def _emit_fast_copy(self, loop: CountedLoop, checked: Any) -> None:
         lowering, builder = self._lowering, self._lowering.builder
@@ -134,6 +137,14 @@ class Loops:
         lowering.blkmap = plain | blocks
         yield
         lowering.blkmap = plain
+
+
+def _forbid_unrolling(module: Any, back_edge: Any) -> None:
+    """The loop as written seldom runs, and copies of its guards take time to compile."""
+    option = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = llvm.MDValue(module, [option], name=str(len(module.metadata)))
+    loop.operands = (loop, option)
+    back_edge.set_metadata("llvm.loop", loop)
 
 
 def next_of_range(lowering: Any, iterator: Any, pair_type: Any) -> Any:

@@ -38,14 +38,23 @@ class Packer:
 
     def __init__(self, passed: Sequence[Any], space_words: int) -> None:
         codecs = [codec for found in passed for codec in _codecs(found)]
-        self._encoders = [encoder for _, encoder in codecs]
-        self._struct = struct.Struct("=" + "".join(text for text, _ in codecs) + "q" * space_words)
+        leaves = [(at, struct.Struct("=" + text).pack, to) for at, (text, to) in enumerate(codecs)]
+        self._arrays = [leaf for leaf in leaves if leaf[2] is _array]
+        self._others = [leaf for leaf in leaves if leaf[2] is not _array]
+        self._pack_space = struct.Struct(f"={space_words}q").pack
 
-    def pack(self, leaves: Sequence[Any], space: Sequence[int]) -> bytes:
-        fields: list[Any] = []
-        for position, (encoder, leaf) in enumerate(zip(self._encoders, leaves, strict=True)):
-            fields += encoder(leaf, position)
-        return self._struct.pack(*fields, *space)
+    def pack_arrays(self, leaves: Sequence[Any]) -> list[bytes]:
+        """The part that can be kept from launch to launch."""
+        pieces = [b""] * len(leaves)
+        for position, pack, encode in self._arrays:
+            pieces[position] = pack(*encode(leaves[position], position))
+        return pieces
+
+    def pack(self, arrays: list[bytes], leaves: Sequence[Any], space: Sequence[int]) -> bytes:
+        pieces = [*arrays, self._pack_space(*space)]
+        for position, pack, encode in self._others:
+            pieces[position] = pack(*encode(leaves[position], position))
+        return b"".join(pieces)
 
 
 def _codecs(found: Any) -> Iterator[tuple[str, Encoder]]:

@@ -46,9 +46,14 @@ class Stops:
         with cgutils.if_unlikely(self._lowering.builder, condition):
             self.stop(site, *details)
 
-    def warn(self, site: Site, tag: Any, modes: int, axes: Axes) -> None:
-        self._describe(site, self._lowering.builder.or_(tag, WORD(layout.WARNING)), modes, axes)
+    def warn_or_stop(self, site: Site, tag: Any, modes: int, axes: Axes) -> None:
+        """The recorder decides, which keeps the code at each site short."""
+        builder = self._lowering.builder
+        self._describe(site, builder.or_(tag, WORD(layout.WARNING)), modes, axes)
         self._record()
+        warned = builder.and_(builder.load(self._word(layout.TAG)), WORD(layout.WARNING))
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, warned)):
+            self._stop_thread()
 
     def _describe(self, site: Site, tag: Any, modes: int, axes: Axes) -> None:
         program = self._program
@@ -65,11 +70,14 @@ class Stops:
         if self._shared_block is None:
             builder = self._lowering.builder
             self._shared_block = builder.append_basic_block("safeview.stop")
-            self.exits.add(self._shared_block)
             with builder.goto_block(self._shared_block):
                 self._record()
-                self._program.target.stop_thread(builder)
+                self._stop_thread()
         return self._shared_block
+
+    def _stop_thread(self) -> None:
+        self.exits.add(self._lowering.builder.block)
+        self._program.target.stop_thread(self._lowering.builder)
 
     def _record(self) -> None:
         target = self._program.target
@@ -80,5 +88,7 @@ class Stops:
         target.call_recorder(self._lowering, record, report)
 
     def _store(self, word: int, value: Any) -> None:
-        builder = self._lowering.builder
-        builder.store(value, builder.gep(self._lowering.fnargs[-1], [WORD(word)]))
+        self._lowering.builder.store(value, self._word(word))
+
+    def _word(self, word: int) -> Any:
+        return self._lowering.builder.gep(self._lowering.fnargs[-1], [WORD(word)])
