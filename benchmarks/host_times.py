@@ -52,12 +52,11 @@ def for_each(samples: int) -> dict[str, list[float]]:
     """By what changes from launch to launch, the times of a plain launch and of a `for_each`."""
     x, y, out = _viewers()
     steps = itertools.count()
+    new = iter([out.name(f"out {n}") for n in range((LAUNCHES + 1) * samples)])
     launches = {
         "three viewers": lambda: _saxpy(x, y, out),
         "three viewers and a changing number": lambda: _scale(x, y, out, next(steps) / 2),
-        "three viewers, one of them made anew": lambda: _saxpy(
-            x, y, out.name(f"out {next(steps)}")
-        ),
+        "three viewers, one of them new": lambda: _saxpy(x, y, next(new)),
     }
     timers = [functools.partial(_microseconds, launch) for launch in launches.values()]
     plain, *times = medians([functools.partial(_kernel_launch, "unchecked"), *timers], samples)

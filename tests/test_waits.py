@@ -115,7 +115,7 @@ def test_a_spin_lock_whose_holder_stopped(launch):
         cuda.atomic.exch(lock, 0, 0)
 
     kernel, items, ran_out = sv.checked(append), zeros(10), zeros(1)
-    with pytest.raises(sv.OutOfBoundsError, match=r"Abandoned .*: 53 threads") as caught:
+    with pytest.raises(sv.OutOfBoundsError, match=r"Abandoned.*: 53 threads") as caught:
         launch(kernel, (8, 8), zeros(1), zeros(1), items, ran_out)
     assert [(fault.index, fault.threads) for fault in caught.value.faults] == [((10,), 1)]
     assert (items.to_host().sum(), ran_out.to_host()[0]) == (10, 0)

@@ -20,21 +20,17 @@ _exiting = False
 
 def expect_faults(is_pending: bool) -> None:
     """To be called after each launch. `is_pending` if it has not raised its own faults."""
-    _register()
-    if not is_pending:
-        return
-    is_main = threading.current_thread() is threading.main_thread()
-    if _exiting or (is_main and not threading.main_thread().is_alive()):
+    is_worker = _register()
+    if is_pending and _exiting:
         _at_exit()
-    elif is_main:
+    elif is_pending and is_worker and threading.current_thread() is threading.main_thread():
         _report_when_terminated()
 
 
 @functools.cache
 def _report_when_terminated() -> None:
     """`with Pool()` ends its workers with SIGTERM."""
-    is_worker = multiprocessing.parent_process() is not None
-    if is_worker and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
         signal.signal(signal.SIGTERM, _at_termination)
 
 
@@ -49,12 +45,18 @@ def _at_termination(number: int, frame: object) -> None:
 
 
 @functools.cache
-def _register() -> None:
+def _register() -> bool:
+    """Returns whether this is a `multiprocessing` worker."""
+    global _exiting
+    main = threading.main_thread()
+    # If so, the exit handlers are running, and a new one would not.
+    _exiting = threading.current_thread() is main and not main.is_alive()
     if multiprocessing.parent_process() is None:
         atexit.register(_at_exit)
-    else:
-        # A worker process ends with os._exit, which skips atexit.
-        multiprocessing.util.Finalize(None, _at_worker_exit, exitpriority=-sys.maxsize)
+        return False
+    # A worker process ends with os._exit, which skips atexit.
+    multiprocessing.util.Finalize(None, _at_worker_exit, exitpriority=-sys.maxsize)
+    return True
 
 
 def _print_faults() -> bool:
