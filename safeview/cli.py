@@ -4,6 +4,7 @@ import argparse
 import importlib.machinery
 import importlib.util
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -59,7 +60,8 @@ def _program(module: list[str] | None, rest: list[str]) -> tuple[list[str], list
         raise ValueError("name a program: safeview run script.py, or safeview run -m module")
     if not os.access(rest[0], os.R_OK):
         problem = "cannot read" if os.path.exists(rest[0]) else "there is no"
-        raise ValueError(f"{problem} script {rest[0]!r}")
+        hint = "; leave out the interpreter" if rest[0].startswith("python") and rest[1:] else ""
+        raise ValueError(f"{problem} script {rest[0]!r}{hint}")
     return ["--", *rest], [Path(rest[0]).parent, Path.cwd()]
 
 
@@ -67,5 +69,8 @@ def _run(command: list[str], started: session.Session) -> int:
     if uses_simulator():
         print(session.SIMULATOR_NOTICE, file=sys.stderr, flush=True)
     status = supervisor.run_python(command, started.save_new_faults)
+    if status < 0:
+        ending = signal.strsignal(-status)
+        print(f"safeview: the program was ended by signal {-status} ({ending})", file=sys.stderr)
     print(started.summary(paint_for(sys.stderr)), file=sys.stderr)
     return 1 if started.finish() else supervisor.end_like(status)

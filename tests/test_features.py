@@ -1,5 +1,7 @@
 """What real kernels do. Each is right for thread 0, and goes out of bounds in thread 1."""
 
+import types
+
 import numba
 import numpy as np
 import pytest
@@ -217,3 +219,58 @@ def test_linked_code():
     sv.checked(kernel)[1, 2](out)
     assert only_fault(sv.synchronize).index == (1,)
     assert out.to_host()[0] == 42
+
+
+@njit
+def _element(values, k):
+    return values[k]
+
+
+class _Operations:
+    element = staticmethod(_element)
+
+
+_PRIMES = np.array([2, 3, 5])
+_NAMESPACE = types.SimpleNamespace(element=_element)
+
+
+@cuda.jit(device=True)
+def _by_default(k, values=_PRIMES, read=_element):
+    return read(values, k)
+
+
+@cuda.jit(device=True)
+def _by_class(k):
+    return _Operations.element(_PRIMES, k)
+
+
+@cuda.jit(device=True)
+def _by_namespace(k):
+    return _NAMESPACE.element(_PRIMES, k)
+
+
+@pytest.mark.parametrize("prime", [_by_default, _by_class, _by_namespace], ids=lambda f: f.__name__)
+def test_a_helper_is_checked_however_it_is_reached(launch, prime):
+    @cuda.jit
+    def kernel(out):
+        out[cuda.grid(1)] = prime(cuda.grid(1))
+
+    out = np.zeros(4, "int64")
+    fault = only_fault(launch, sv.checked(kernel), (1, 4), out)
+    assert (fault.function, fault.index, out.tolist()) == ("_element", (3,), [2, 3, 5, 0])
+
+
+def test_a_helper_with_a_tuple_of_constants_wraps_as_machine_integers_do(launch):
+    constants = (6364136223846793005, 1442695040888963407)
+
+    @njit
+    def mixed(state):
+        return (state * constants[0] + constants[1]) // 2**40
+
+    @cuda.jit
+    def kernel(out):
+        out[cuda.grid(1)] = mixed(cuda.grid(1))
+
+    out = np.zeros(4, "int64")
+    launch(sv.checked(kernel), (1, 4), out)
+    assert out.tolist() == ((np.arange(4) * constants[0] + constants[1]) // 2**40).tolist()

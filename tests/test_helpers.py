@@ -191,3 +191,22 @@ def test_a_global_that_is_defined_after_a_failed_compilation(backend, monkeypatc
     monkeypatch.setitem(globals(), "LATE", 7)
     run()
     assert backend.host(out).tolist() == [7]
+
+
+@pytest.mark.parametrize("decorator", DECORATORS.values(), ids=DECORATORS)
+def test_a_default_of_a_helper_is_captured(backend, decorator):
+    @cuda.jit(device=True)
+    def density(material):
+        return DENSITY[material]
+
+    for size in (4, 5):
+        data = backend.zeros(size, "float64")
+        view = sv.viewer(data)
+
+        @decorator
+        def put(i, out=view, read=density, gain=2):
+            out[i] = gain * read(i)
+
+        fault = only_fault(sv.for_each, 4, lambda i: put(i))
+        assert (fault.array, fault.index, fault.function) == ("DENSITY", (3,), "density")
+        assert backend.host(data).tolist()[:4] == [2.0, 5.0, 15.6, 0]

@@ -92,7 +92,7 @@ def test_a_fault_at_import_and_a_run_without_launches_fail(pytester):
     pytester.makeconftest(PLAIN_PROGRAM + "fill[1, 5](cuda.to_device(np.zeros(4)))")
     result = run(pytester, "--safeview")
     result.assert_outcomes(passed=1)
-    assert result.ret == 1
+    assert (result.ret, "though no test has failed" in result.stdout.str()) == (1, True)
 
 
 def test_without_the_flag_nothing_is_imported(pytester):

@@ -161,6 +161,35 @@ def test_an_interrupt(tmp_path, number, threads):
     assert (len(report["faults"]), report["checked"]["launches"]) == (threads - 4, 1)
 
 
+@pytest.mark.parametrize("sends", [["kill"], ["killpg"], ["kill", "killpg"]], ids="+".join)
+def test_a_signal_reaches_the_program_once(tmp_path, sends):
+    (tmp_path / "count.py").write_text(
+        "import signal\n"
+        "signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])\n"
+        "print(flush=True)\n"
+        "print(sum(bool(signal.sigtimedwait([signal.SIGUSR1], wait)) for wait in (60, 1)))"
+    )
+    command = [sys.executable, "-m", "safeview", "run", "count.py"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, process_group=0) as run:
+        run.stdout.readline()
+        for send in sends:
+            getattr(os, send)(run.pid, signal.SIGUSR1)
+        assert (run.stdout.read(), run.wait()) == (b"1\n", 0)
+
+
+def test_a_crash_is_named(tmp_path):
+    result = run_program(tmp_path, "os.abort()")
+    assert (result.returncode, "ended by signal 6" in result.stderr) == (-signal.SIGABRT, True)
+
+
+def test_pytest_inside_a_run_reports_to_both(tmp_path):
+    name = write_program(tmp_path, "def test_shift(): shift[1, 1](np.zeros(4))", "test_it.py")
+    inner = ("-m", "pytest", "-p", "safeview.pytest_plugin", "--safeview-json=inner.json", name)
+    result = safeview_run(tmp_path, "--negative=error", *inner)
+    assert fields(result, "kind", "severity") == [("negative-index", "error")]
+    assert json.loads((tmp_path / "inner.json").read_text()) == result.report
+
+
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_child_processes(tmp_path, method):
     source = f"""
@@ -198,6 +227,8 @@ def test_a_report_for_each_rank(tmp_path):
         (["--checks", "bounds,bonds", "start.py"], {}, "unknown check 'bonds'"),
         (["--json", "no/r.json", "start.py"], {}, "cannot write the report to 'no/r.json'"),
         (["--json", "start.py", "start.py"], {}, "would overwrite"),
+        (["--json", "-", "start.py"], {}, "needs a file"),
+        (["python", "start.py"], {}, "leave out the interpreter"),
         (["start.py"], {"SAFEVIEW": "off"}, "SAFEVIEW=off"),
     ],
 )

@@ -46,6 +46,7 @@ def test_what_it_lacks_is_no_fault(tmp_path):
     result = run_program(tmp_path, source, **SIMULATOR)
     assert "cuda.shfl_sync needs a GPU" in result.stderr
     assert (result.returncode, result.report["faults"]) == (1, [])
+    assert result.report["checked"]["launches"] == 1
 
 
 def test_a_program_that_needs_cupy(tmp_path):
@@ -53,3 +54,17 @@ def test_a_program_that_needs_cupy(tmp_path):
     result = run_program(tmp_path, source, CUDA_VISIBLE_DEVICES="")
     assert "uses CuPy, which needs a GPU" in result.stderr
     assert (result.returncode, "Traceback" in result.stderr) == (1, False)
+
+
+def test_the_python_body_of_an_overload_is_checked(tmp_path):
+    source = """
+        from numba.extending import overload
+
+        def before(values, k):
+            return values[k - 1]
+
+        overload(before)(lambda values, k: before)
+        cuda.jit(lambda out: before(out, 0))[1, 1](np.zeros(2))
+        """
+    (fault,) = run_program(tmp_path, source, **SIMULATOR).report["faults"]
+    assert (fault["kind"], fault["function"]) == ("negative-index", "before")

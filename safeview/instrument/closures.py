@@ -45,13 +45,18 @@ class Closure:
     dispatcher: Any = None
     # Parameters that no caller passes, such as `self`. They are captured like free variables.
     bound: tuple[str, ...] = ()
-    defaults: dict[str, Any] = field(default_factory=dict)
+    defaults: dict[Path, "Capture"] = field(default_factory=dict)
     local_captures: dict[Path, "Capture"] = field(default_factory=dict)
     global_captures: dict[Path, "Capture"] = field(default_factory=dict)
     # Equal for closures that compile to the same code; None while it is being gathered.
     key: Hashable = None
     # Whether it, or a function that it reaches, has a slot.
     has_slots: bool = False
+
+    @property
+    def reached(self) -> list["Capture"]:
+        captures = (self.defaults, self.local_captures, self.global_captures)
+        return [capture for by_path in captures for capture in by_path.values()]
 
 
 Capture = Slot | Constant | Group | Closure

@@ -4,8 +4,8 @@ import builtins
 import copy
 import functools
 import inspect
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass, field
 from types import CellType, FunctionType, ModuleType
 from typing import Any, Protocol
 from unittest import mock
@@ -46,7 +46,7 @@ class Compiler(Protocol):
 class _Marker:
     """Stands for a captured name, so that Numba's front end cannot freeze its value."""
 
-    captures: dict[Path, Capture]
+    captures: dict[Path, Capture] = field(repr=False)
     path: Path
 
     __hash__ = object.__hash__
@@ -67,12 +67,16 @@ def stand_in(closure: Closure) -> FunctionType:
         namespace[name] = _Marker(closure.global_captures, (name,))
     code = closure.code.code
     cells = tuple(CellType(_Marker(closure.local_captures, (name,))) for name in code.co_freevars)
-    positional = [name for name in closure.code.parameters if name in closure.defaults]
+    given = {
+        path[0]: capture.value if isinstance(capture, Constant) else _Marker(closure.defaults, path)
+        for path, capture in closure.defaults.items()
+    }
+    positional = [name for name in closure.code.parameters if name in given]
     # Bound parameters among the last ones need a default too, to keep the others in place.
     first = closure.code.parameters.index(positional[0]) if positional else code.co_argcount
-    defaults = tuple(closure.defaults.get(name) for name in closure.code.parameters[first:])
+    defaults = tuple(given.get(name) for name in closure.code.parameters[first:])
     function = FunctionType(code, namespace, closure.name, defaults, cells)
-    function.__kwdefaults__ = {k: v for k, v in closure.defaults.items() if k not in positional}
+    function.__kwdefaults__ = {k: v for k, v in given.items() if k not in positional}
     return function
 
 
@@ -85,6 +89,7 @@ class Rewrite:
     """`func_ir` takes the unbound parameters, then one argument for each name in `hidden`.
 
     The first of `hidden` are the slots. `helper` gives the value that stands for a callee.
+    `omitted` names the parameters that keep their defaults.
     """
 
     def __init__(
@@ -94,6 +99,7 @@ class Rewrite:
         hidden: list[str],
         frozen: dict[int, Any],
         helper: Callable[[Closure], Any],
+        omitted: Collection[str],
     ) -> None:
         self._compiler = compiler
         self._ir = compiler.ir
@@ -102,7 +108,7 @@ class Rewrite:
         self._expanded_lookups: set[int] = set()
         self.source = SourceMap(compiler.ir)
         with keeping_columns(compiler.interpreter.Interpreter):
-            self.func_ir = self._translate(closure, ())
+            self.func_ir = self._translate(closure, (), omitted)
         self._slots = self._append_arguments(hidden)
         self._replace_statements(self.func_ir, self._resolve_capture)
         self._substitute_library_values()
@@ -112,10 +118,12 @@ class Rewrite:
                 lookup.value = self._ir.Const(None, lookup.loc)
         self._index(self.func_ir)
 
-    def _translate(self, closure: Closure, inlining: tuple[Closure, ...]) -> Any:
+    def _translate(
+        self, closure: Closure, inlining: tuple[Closure, ...], omitted: Collection[str] = ()
+    ) -> Any:
         self.source.codes += with_nested(closure.code.code)
         func_ir = self._compiler.translate(stand_in(closure))
-        self._bind_parameters(func_ir, closure)
+        self._bind_parameters(func_ir, closure, omitted)
         while True:
             self._inline_inner_functions(func_ir)
             while self._fold_attributes(func_ir):
@@ -159,16 +167,20 @@ class Rewrite:
             for block in func_ir.blocks.values():
                 block.body = [statement for statement in block.body if id(statement) not in unused]
 
-    def _bind_parameters(self, func_ir: Any, closure: Closure) -> None:
+    def _bind_parameters(self, func_ir: Any, closure: Closure, omitted: Collection[str]) -> None:
         names = tuple(name for name in func_ir.arg_names if name not in closure.bound)
         for statement in self._assignments(func_ir):
             argument = statement.value
             if isinstance(argument, self._ir.Arg):
-                if argument.name in names:
-                    argument.index = names.index(argument.name)
+                path = (argument.name,)
+                if argument.name in omitted and not isinstance(closure.defaults[path], Constant):
+                    marker = _Marker(closure.defaults, path)
+                elif argument.name in closure.bound:
+                    marker = _Marker(closure.local_captures, path)
                 else:
-                    marker = _Marker(closure.local_captures, (argument.name,))
-                    statement.value = self._ir.Global(argument.name, marker, argument.loc)
+                    argument.index = names.index(argument.name)
+                    continue
+                statement.value = self._ir.Global(argument.name, marker, argument.loc)
         func_ir.arg_names, func_ir.arg_count = names, len(names)
 
     def _thaw(self, statement: Any) -> Any:
@@ -214,8 +226,16 @@ class Rewrite:
                 self._compiler.inline_closurecall.InlineWorker().inline_ir(
                     func_ir, block, at, callee_ir, ()
                 )
+                self._mark_defaults(func_ir)
                 return True
         return False
+
+    def _mark_defaults(self, func_ir: Any) -> None:
+        """Inlining writes a default as a constant, even if it is a marker."""
+        for statement in self._assignments(func_ir):
+            value = statement.value
+            if isinstance(value, self._ir.Const) and isinstance(value.value, _Marker):
+                statement.value = self._ir.Global(value.value.path[0], value.value, value.loc)
 
     def _append_arguments(self, names: list[str]) -> list[Any]:
         func_ir, ir = self.func_ir, self._ir
@@ -273,7 +293,7 @@ class Rewrite:
         closure = Closure(code_of(function.__code__), function.__name__, function.__module__)
         for name, parameter in inspect.signature(function).parameters.items():
             if parameter.default is not parameter.empty:
-                closure.defaults[name] = parameter.default
+                closure.defaults[(name,)] = Constant(parameter.default)
         for name, cell in zip(
             function.__code__.co_freevars, function.__closure__ or (), strict=True
         ):

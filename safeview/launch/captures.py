@@ -54,11 +54,13 @@ class Captures:
         closure = Closure(code, function.__name__, function.__module__, dispatcher, tuple(bound))
         self._seen[identity] = closure
         key: list[Hashable] = [code, closure.name, closure.bound, _options(dispatcher)]
-        if function.__defaults__ or function.__kwdefaults__:
-            closure.defaults = {k: v for k, v in defaults(function).items() if k not in bound}
-            key += map(_constant_key, closure.defaults.values())
-        remembered = None if dispatcher is None else vars(dispatcher).setdefault(_FIRST_VALUES, {})
         part: Hashable
+        for name, value in defaults(function).items():
+            if name not in bound:
+                is_frozen = frozen or isinstance(value, NUMBERS)
+                closure.defaults[(name,)], part = self._capture(value, (name,), closure, is_frozen)
+                key.append((name, part))
+        remembered = None if dispatcher is None else vars(dispatcher).setdefault(_FIRST_VALUES, {})
         for use in code.uses:
             path, value = _look_up(function, bound, use, frozen)
             if remembered is not None and use.name not in bound and not holds_viewer(value):
@@ -116,7 +118,7 @@ def thaw(closure: Closure) -> None:
             pending += capture.items
         elif isinstance(capture, Closure) and capture not in seen:
             seen.add(capture)
-            pending += [*capture.local_captures.values(), *capture.global_captures.values()]
+            pending += capture.reached
             if capture.dispatcher is not None:
                 forget_captures(capture.dispatcher)
 
@@ -179,6 +181,9 @@ def _is_passed(value: Any, frozen: bool) -> bool:
 
 def _look_up(function: Any, bound: dict[str, Any], use: Use, frozen: bool) -> tuple[Path, Any]:
     """Follows a name through modules and objects, up to the value that the kernel works on."""
+    # The simulator calls a jitted function wherever it is kept, so it must not go unchecked.
+    if frozen and is_dispatcher((found := _look_up(function, bound, use, False))[1]):
+        return found
     path: Path = (use.name,)
     value = _root(function, bound, use)
     in_library = None

@@ -10,6 +10,7 @@ from ..backends.selection import choose_simulator, load, uses_gpu, uses_simulato
 from ..backends.staging import HostStaging, Staging
 from ..instrument.problems import Failure
 from ..policies import stream_handle
+from ..runtime import observer
 from ..runtime.sites import SiteTable
 from . import plans
 from .calls import Call, announce, origin_of, run
@@ -215,6 +216,9 @@ def _prepare_on_simulator(kernel: Any, config: Any, args: Any, is_implicit: bool
     def start() -> None:
         try:
             device.launch(call.closure, call.values, len(args), shape, origin, call.negative)
+        except Exception:
+            observer.current.launched()  # Python's own error ended it, but it ran checked.
+            raise
         finally:
             announce(call.closure, table)
 

@@ -32,7 +32,7 @@ def enable(
     """
     global _session
     given = {"checks": checks, "negative": negative, "keep_going": keep_going}
-    options = load_options([Path.cwd()], require_checked=require_checked, **given)
+    options = load_options([Path.cwd()], None, require_checked=require_checked, **given)
     is_first = not isinstance(observer.current, Member)
     if _session is None and not is_first:
         joined = session.branch()

@@ -25,21 +25,21 @@ def _launch(kernel: Any, config: Any, args: tuple[Any, ...], plain: Callable[[],
     member, function = observer.current, kernel.py_func
     assert isinstance(member, Member)
     if not member.selects(function.__module__, function.__name__):
-        reason = "the settings exclude it"
+        _list_unchecked(function, "the whole kernel (the settings exclude it)")
+        return plain()
+    try:
+        prepared = kernels.prepare(kernel, config, args, is_implicit=True)
+    except Failure as failure:
+        reason = failure.reason.partition("\n")[0]
+    except Exception as error:
+        reason = str(error).partition("\n")[0] or type(error).__name__
     else:
+        if prepared is not None and prepared.signature is not None:
+            kernels.intercept_launches().owe_signature(kernel, prepared.signature)
         try:
-            prepared = kernels.prepare(kernel, config, args, is_implicit=True)
-        except Failure as failure:
-            reason = failure.reason.partition("\n")[0]
-        except Exception as error:
-            reason = str(error).partition("\n")[0] or type(error).__name__
-        else:
-            if prepared is not None and prepared.signature is not None:
-                kernels.intercept_launches().owe_signature(kernel, prepared.signature)
-            try:
-                return kernels.finish(kernel, prepared)
-            except NotLaunched as error:
-                reason = str(error)
+            return kernels.finish(kernel, prepared)
+        except NotLaunched as error:
+            reason = str(error)
     # If the mistake is the program's, Numba now raises the error that the program expects.
     plain()
     _list_unchecked(function, f"the whole kernel ({reason})")

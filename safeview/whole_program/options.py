@@ -3,7 +3,7 @@
 import difflib
 import tomllib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -47,15 +47,15 @@ class Options:
         )
 
 
-def load_options(folders: Iterable[Path], **given: Any) -> Options:
-    """`given` overrides the nearest settings above the first of `folders` that has any.
+def load_options(folders: Iterable[Path], outer: Options | None = None, **given: Any) -> Options:
+    """`given` overrides `outer`, or else the settings above the first of `folders` that has any.
 
     A value of None is not given. Anything wrong is a ValueError.
     """
     if isinstance(given.get("checks"), str):
         given["checks"] = [name.strip() for name in given["checks"].split(",")]
     given = {name.replace("_", "-"): value for name, value in given.items() if value is not None}
-    return Options(**(_from_file(folders) | _validated(given)))
+    return replace(outer or Options(**_from_file(folders)), **_validated(given))
 
 
 def _from_file(folders: Iterable[Path]) -> dict[str, Any]:

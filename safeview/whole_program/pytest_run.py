@@ -27,7 +27,7 @@ class PytestRun:
         try:
             # A worker on another machine inherits no run.
             if not (hasattr(config, "workerinput") and RUN_VARIABLE in os.environ):
-                options = load_options([config.rootpath], **given)
+                options = load_options([config.rootpath], session.outer_options(), **given)
                 self._whole = session.start(options, report, prints="none")
             # A test answers for the faults of this process and its children, and no others.
             self._own = session.branch()
@@ -87,6 +87,7 @@ class PytestRun:
         whole, self._whole = self._whole, None
         if whole.finish() and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
+            self._summary += "\nsafeview: this fails the run, though no test has failed"
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if uses_simulator():

@@ -8,6 +8,7 @@ import tempfile
 import warnings
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from ..backends import selection
 from ..faults import Losses, Unchecked
@@ -25,8 +26,12 @@ _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCI
 class Session:
     """Printing it shows the summary so far."""
 
-    def __init__(self, folder: Path, options: Options, json_path: Path | None = None) -> None:
+    def __init__(
+        self, folder: Path, options: Options, json_path: Path | None = None, is_inner: bool = False
+    ) -> None:
+        """The journal of a run that `is_inner` is also part of an outer one's."""
         self._folder, self._options, self._json_path = folder, options, json_path
+        self._is_inner = is_inner
         self._reader = Reader(folder)
         self._findings = Findings()
 
@@ -64,7 +69,8 @@ class Session:
         try:
             self._write_json()
         finally:
-            shutil.rmtree(self._folder, ignore_errors=True)
+            if not self._is_inner:
+                shutil.rmtree(self._folder, ignore_errors=True)
         return findings.has_errors or (self._options.require_checked and not findings.launches)
 
 
@@ -74,13 +80,25 @@ def start(options: Options, json_path: str | os.PathLike[str] | None, prints: st
         raise ValueError("SAFEVIEW=off turns all checks off; unset it to check a program")
     _choose_backend()
     report = None if json_path is None else _writable(os.fspath(json_path))
-    folder = Path(tempfile.mkdtemp(prefix="safeview-"))
+    outer = _outer_run()
+    folder = Path(tempfile.mkdtemp(prefix="safeview-", dir=outer and outer["folder"]))
     run = {"folder": str(folder), "options": asdict(options), "prints": prints}
     path = [str(Path(__file__).parent / "startup"), os.environ.get("PYTHONPATH")]
     os.environ[RUN_VARIABLE] = json.dumps(run)
     os.environ[f"{RUN_VARIABLE}_PREFIX"] = sys.prefix
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, path))
-    return Session(folder, options, report)
+    return Session(folder, options, report, is_inner=outer is not None)
+
+
+def outer_options() -> Options | None:
+    """Those of the run that this process is in, as in `safeview run -m pytest --safeview`."""
+    outer = _outer_run()
+    return None if outer is None else Options(**outer["options"])
+
+
+def _outer_run() -> Any:
+    run = json.loads(os.environ.get(RUN_VARIABLE, "null"))
+    return run if run and os.path.isdir(run["folder"]) else None
 
 
 def branch() -> Session:
@@ -107,6 +125,8 @@ def _choose_backend() -> None:
 def _writable(pattern: str) -> Path:
     rank = next((os.environ[name] for name in _RANK_VARIABLES if name in os.environ), "0")
     path = Path(pattern.replace("{rank}", rank).replace("{pid}", str(os.getpid()))).absolute()
+    if pattern == "-":
+        raise ValueError("the JSON report needs a file, since standard output is the program's")
     if path.suffix == ".py":
         raise ValueError(f"the JSON report would overwrite the Python file {pattern!r}")
     try:

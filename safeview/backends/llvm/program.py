@@ -142,7 +142,9 @@ class Twin(Callee):
                 raise Problem(f"{self.name!r} is a generator, which cannot be checked", None)
             if not program.is_implicit and (found := closure.code.unsupported):
                 raise Problem(found[0], target.ir.Loc(closure.code.code.co_filename, found[1]))
-            rewrite = Rewrite(target, closure, list(hidden), program.frozen, program.twin)
+            named = zip(self._parameters.parameters, args, strict=False)
+            omitted = [name for name, arg in named if isinstance(arg, types.Omitted)]
+            rewrite = Rewrite(target, closure, list(hidden), program.frozen, program.twin, omitted)
             pipeline = target.pipeline((*args, *hidden.values()), return_type, options, inline)
             unit = self.units[args] = Unit(self, args, rewrite.source, pipeline)
             unit.row_counter = row_counter

@@ -25,6 +25,7 @@ from .subscripts import columns_at, subscript_in
 # Python threads are slow, so a loop gets longer than compiled code does to show that it ends.
 PATIENCE_SECONDS = 2
 
+_LIBRARIES = ("numba", "numpy", "safeview")
 _ALSO_COMPILED = re.compile(r"^range\(\) arg 3|broadcast|^cannot reshape")
 
 Dims = tuple[int, int, int]
@@ -62,7 +63,9 @@ class Monitor:
     ) -> Any:
         """Returns an index that NumPy reads as Numba would, or stops the thread."""
         if frame.f_code not in self.codes:
-            return index
+            if str(frame.f_globals.get("__name__")).partition(".")[0] in _LIBRARIES:
+                return index
+            self.codes.add(frame.f_code)  # It has no twin, as the stub of an `@overload` has none.
         items = [_as_integer(item) for item in (index if isinstance(index, tuple) else [index])]
         subscript = subscript_in(frame, len(items), is_method)
         spanned = sum(item is not None and item is not ... for item in items)

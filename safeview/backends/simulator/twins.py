@@ -44,6 +44,10 @@ class Twins:
         cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
         for name, cell in cells:
             cell.cell_contents = self._at(closure.local_captures, (name,))
+        given = {path[0]: self._value(capture) for path, capture in closure.defaults.items()}
+        last = closure.code.parameters[::-1][: len(function.__defaults__ or ())]
+        function.__defaults__ = tuple(map(given.get, reversed(last)))
+        function.__kwdefaults__ = given
         bound |= {name: self._at(closure.local_captures, (name,)) for name in closure.bound}
         return self._made[closure]
 
@@ -96,10 +100,15 @@ def _call_natively_if_possible(native: Any, function: Any, *args: Any, **kwargs:
 
 def _reaches_no_array(capture: Any, seen: set[Closure]) -> bool:
     if isinstance(capture, Closure):
-        parts = [*capture.local_captures.values(), *capture.global_captures.values()]
+        parts = capture.reached
         return capture in seen or all(_reaches_no_array(part, seen | {capture}) for part in parts)
     if isinstance(capture, Slot | Group):
         return False
-    value = capture.value
+    return _holds_no_array(capture.value)
+
+
+def _holds_no_array(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_holds_no_array, value))
     is_numba = isinstance(value, ModuleType) and value.__name__.startswith("numba")
-    return not (is_numba or isinstance(value, np.ndarray | np.void | tuple))
+    return not (is_numba or isinstance(value, np.ndarray | np.void))
