@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import inspect
 import linecache
 from collections.abc import Iterator
 from types import CodeType
@@ -25,6 +26,8 @@ class Code:
         self.uses = tuple(dict.fromkeys(_uses(self.code, None)))
         self.unsupported = next(_unsupported(self.code, frozenset(code.co_freevars)), None)
         self.parameters = code.co_varnames[: code.co_argcount]
+        self.has_stars = bool(code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS))
+        self.is_positional = not (self.has_stars or code.co_kwonlyargcount)
 
 
 def code_of(code: CodeType) -> Code:

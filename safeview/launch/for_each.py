@@ -1,10 +1,10 @@
 """Runs a function once for each index, on the device that holds its data."""
 
 import functools
-import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
 
 from ..backends.selection import load, uses_gpu
 from ..instrument.bytecode import Code, code_of
@@ -25,6 +25,19 @@ BLOCK = 256
 MAX_COUNT = BLOCK * (2**31 - 1)
 
 
+class _Examined(NamedTuple):
+    # Held, so that its id stays its own.
+    raw_code: CodeType
+    code: Code
+    title: str
+    bound: dict[str, Any]
+    given: dict[str, Any]
+
+
+# Those without defaults, by the id of their code, which is quicker than its hash.
+_plain_functions: dict[int, _Examined] = {}
+
+
 def for_each(
     n_or_range_or_shape: int | range | Sequence[int],
     function: Callable[..., Any],
@@ -37,27 +50,44 @@ def for_each(
     `KernelError` for faults; `par_nosync` leaves them for `synchronize()`.
     """
     __tracebackhide__ = True
-    prepare_simulator()
-    unwrapped = unwrap(function)
-    if unwrapped is None:
-        raise TypeError(f"for_each runs a lambda or a def, not {function!r}")
-    function, bound = unwrapped
-    title = f"for_each of {function.__name__!r}"
+    known = _plain_functions.get(id(function.__code__)) if type(function) is FunctionType else None
+    if known is None or function.__defaults__ or function.__kwdefaults__:
+        known, function = _examine(function)
+    _, code, title, bound, given = known
     if not isinstance(policy, Policy):
         raise TypeError(f"{title}: policy must be safeview.par or par_nosync, not {policy!r}")
     words = _space_words(n_or_range_or_shape, title)
-    rank, code = len(words) - 3, code_of(getattr(function, "py_func", function).__code__)
-    given = defaults(function)
-    defaulted, takes_tuple = _split_parameters(code, tuple(bound), tuple(given), rank, title)
-    if defaulted:
+    rank, takes_tuple = len(words) - 3, False
+    if given or bound or len(code.parameters) != rank or not code.is_positional:
+        defaulted, takes_tuple = _split_parameters(code, tuple(bound), tuple(given), rank, title)
         bound = {name: given[name] for name in defaulted} | bound
     space = (rank, words[2] != 1, takes_tuple)
     try:
-        launch = _prepare(*capture(function, code, bound), space, words, policy, title)
+        closure, values, spellings = capture(function, code, bound)
+        launch = _prepare(closure, values, spellings, space, words, policy, title)
     except Failure as failure:
         raise failure.for_user(function.__name__) from failure.crash
     if launch and (error := run(launch, policy.waits)):
         raise error
+
+
+def _examine(target: Any) -> tuple[_Examined, Any]:
+    """Also returns the function behind `target`."""
+    prepare_simulator()
+    unwrapped = unwrap(target)
+    if unwrapped is None:
+        raise TypeError(f"for_each runs a lambda or a def, not {target!r}")
+    function, bound = unwrapped
+    raw, title = (
+        getattr(function, "py_func", function).__code__,
+        f"for_each of {function.__name__!r}",
+    )
+    examined = _Examined(raw, code_of(raw), title, bound, defaults(function))
+    if type(target) is FunctionType and not examined.given:
+        if len(_plain_functions) >= plans.MOST_PLANS:
+            _plain_functions.clear()
+        _plain_functions[id(raw)] = examined
+    return examined, function
 
 
 def _space_words(indices: Any, title: str) -> tuple[int, ...]:
@@ -98,7 +128,7 @@ def _split_parameters(
 ) -> tuple[tuple[str, ...], bool]:
     """Those of `given` that keep their defaults, and whether the indices go in one tuple."""
     code = known.code
-    if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS):
+    if known.has_stars:
         raise TypeError(f"{title}: the function must name its parameters, without * or **")
     free = [name for name in known.parameters if name not in bound]
     required = sum(name not in given for name in free)
