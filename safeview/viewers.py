@@ -21,6 +21,8 @@ class ArrayKind(NamedTuple):
     readonly: bool
     allows_negative: bool
     null: bool
+    # Equal dtypes can differ in this, and Numba loads the fields of an aligned one in one piece.
+    is_aligned_struct: bool
 
 
 @functools.lru_cache(1024)
@@ -49,7 +51,8 @@ class Argument:
     ) -> None:
         _, address, shape, strides, dtype, readonly, on_device, _ = self.memory = memory
         self.name = name
-        self.kind, size = _kind_and_size(shape, strides, dtype, readonly, allows_negative, null)
+        flags = (readonly, allows_negative, null, dtype.isalignedstruct)
+        self.kind, size = _kind_and_size(shape, strides, dtype, *flags)
         self.flags = ALLOWS_NEGATIVE * allows_negative | NULL * null
         # The tail of Numba's array structure.
         self.geometry = (size, dtype.itemsize, address, *shape, *strides)

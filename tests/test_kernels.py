@@ -5,7 +5,7 @@ from collections import namedtuple
 import numpy as np
 import pytest
 from numba import cuda, float32, int64
-from support import faults, marked_line, only_compiles, only_fault
+from support import compile_kernel, faults, marked_line, only_compiles, only_fault
 
 import safeview as sv
 
@@ -314,3 +314,14 @@ def test_bad_launches_are_refused_and_leave_no_trace():
         kernel[1, 2048](out.viewer())
     kernel[1, 4](out.viewer())
     assert out.to_host().tolist() == [0, 1, 2, 3]
+
+
+@pytest.mark.compiled
+def test_records_that_differ_only_in_alignment_are_compiled_apart():
+    @cuda.jit
+    def kernel(points):
+        points[0].x = 1
+
+    dtypes = [np.dtype([("x", "f4"), ("y", "f4")], align=align) for align in (True, False)]
+    builds = [compile_kernel(kernel, np.zeros(1, dtype)) for dtype in dtypes]
+    assert [build.signature[0].dtype.aligned for build in builds] == [True, False]

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support import only_fault
+from numba import cuda
+from support import compile_kernel, only_fault
 
 import safeview as sv
 
@@ -49,3 +50,12 @@ def test_a_field_of_a_record():
 
     assert only_fault(sv.for_each, 3, assign).threads == 2
     assert points["xyz"].tolist() == [[0, 0, 0], [1, 2, 3], [0, 0, 0]]
+
+
+def test_bytes_in_a_field_are_no_array():
+    @cuda.jit
+    def kernel(people):
+        people[0]["name"] = b"Ada"
+
+    build = compile_kernel(kernel, np.zeros(1, [("name", "S8")]))
+    assert {site.kind for site in build.table.sites} == {"access"}

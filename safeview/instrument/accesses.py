@@ -108,8 +108,9 @@ class AccessFinder:
         if field is None:
             return None
         field = list(record.fields)[field] if isinstance(field, int) else field
-        shape = getattr(record.typeof(field), "shape", ())
-        return Elementwise(statement.target, [statement.value], tuple(shape))
+        # Bytes are a buffer too, and Numba cuts them to fit a string field.
+        shape = getattr(record.typeof(field), "shape", None)
+        return None if shape is None else Elementwise(statement.target, [statement.value], shape)
 
     def unchecked(self, statement: Any) -> str | None:
         """What the statement does that no guard can cover, if anything."""
