@@ -210,3 +210,12 @@ def test_a_default_of_a_helper_is_captured(backend, decorator):
         fault = only_fault(sv.for_each, 4, lambda i: put(i))
         assert (fault.array, fault.index, fault.function) == ("DENSITY", (3,), "density")
         assert backend.host(data).tolist()[:4] == [2.0, 5.0, 15.6, 0]
+
+
+def test_keyword_only_parameters(backend):
+    def line(x, *, slope=2, offset):
+        return slope * x + offset
+
+    out = backend.zeros(2)
+    sv.for_each(2, lambda i: out.store(i, line(i, offset=1) + line(i, offset=10, slope=100)))
+    assert backend.host(out).tolist() == [11, 113]

@@ -200,6 +200,15 @@ def test_rows_of_the_index_space(backend, seed, negative):
     assert "out-of-bounds" in kinds
 
 
+@pytest.mark.parametrize("condition", ["1 < k < 22", "0 < k < 22", "1 < k < 23", "k != 9", "k < 0"])
+def test_the_edges_of_a_row(backend, condition):
+    source = f"def kernel(k):\n    if {condition}:\n        out[k] = a[k - 2] + b[k + 2]"
+    for length in (0, 3, 13, 24):
+        for space in (range(3), range(7), range(24), range(-3, 300), range(30, -5, -2)):
+            arrays = {"a": np.arange(24), "b": np.arange(length), "out": np.zeros(24, "i8")}
+            assert_like_model(backend, source, arrays, space, "error")
+
+
 @pytest.mark.parametrize("body", ["for k in range(i): out[i] += a[k + 2]", "out[i] = a[i + 1]"])
 def test_the_model_notices_a_wrong_test_before_a_loop(monkeypatch, body):
     """So kernels such as those above do take the paths with fewer guards."""

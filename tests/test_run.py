@@ -150,7 +150,13 @@ def test_however_it_ends(tmp_path, ending):
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize("threads", [4, 5])
 def test_an_interrupt(tmp_path, number, threads):
-    source = f"import time\nfill[1, {threads}](np.zeros(4))\nprint(flush=True)\ntime.sleep(100)"
+    source = f"""
+        import signal, time
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+        fill[1, {threads}](np.zeros(4))
+        print(flush=True)
+        time.sleep(100)
+        """
     script = write_program(tmp_path, source)
     command = [sys.executable, "-m", "safeview", "run", "--keep-going", "--json=r.json", script]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as process:

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from support import ROOT, run_python, run_script
+from workloads import WORKLOADS
 
 from safeview import settings
 from safeview.backends import selection
@@ -29,16 +30,17 @@ def test_release_mode_checks_nothing(tmp_path):
 
         sv.for_each(5, kernel)
         sv.for_each(1, lambda i: view.atomic_add(i - 1, 10))
+        sv.for_each(range(-3, -2), lambda i: view.atomic_add(i, 20))
         print(padded.to_host().tolist())
         """
     result = run_script(tmp_path, source, SAFEVIEW="off")
-    assert (result.stdout, result.stderr) == ("[1, 0, 11, 1, 1, 0]\n", "")
+    assert (result.stdout, result.stderr) == ("[21, 0, 11, 1, 1, 0]\n", "")
 
 
 def test_release_mode_has_the_instructions_of_plain_numba():
     path = os.pathsep.join(sys.path)
     result = run_python(ROOT / "tests" / "compare_release_code.py", SAFEVIEW="off", PYTHONPATH=path)
-    assert result.stdout.count("same") == 8, result.stdout + result.stderr
+    assert result.stdout.count("same") == len(WORKLOADS), result.stdout + result.stderr
 
 
 def test_the_cpu_can_be_requested(tmp_path):

@@ -41,10 +41,11 @@ class Term(NamedTuple):
 
 
 class LoopAccess(NamedTuple):
-    """An access on every turn to an array from outside the loop. A term is None if not affine."""
+    """An access to an array from outside the loop. A term is None if it is not affine."""
 
     array: Any
     terms: list[Term | None]
+    is_conditional: bool
 
 
 class CountedLoop(NamedTuple):
@@ -104,6 +105,8 @@ def find_counted_loops(
         accesses = _Analysis(ir, func_ir, calltypes, cfg, finder, loop.body, steps[0]).accesses(
             [label for label, _ in cfg.predecessors(loop.header) if label in loop.body]
         )
+        # One that is conditional is often meant to be out of bounds on the turns it skips.
+        accesses = {key: access for key, access in accesses.items() if not access.is_conditional}
         if worst == PURE or any(any(access.terms) for access in accesses.values()):
             yield CountedLoop(loop.header, frozenset(loop.body), iterator, worst == PURE, accesses)
 
@@ -166,9 +169,7 @@ class _Analysis:
         """`ends` are the blocks that finish a turn."""
         found = {}
         for point, statement in self._statements:
-            # One that is conditional is often meant to be out of bounds on the turns it skips.
-            if not all(point[0] in self._dominators[end] for end in ends):
-                continue
+            is_conditional = not all(point[0] in self._dominators[end] for end in ends)
             for access in self._finder.accesses(statement):
                 _, array = self._source(access.array, point)
                 if access.index is None or not isinstance(array, self._ir.Var):
@@ -176,8 +177,8 @@ class _Analysis:
                 items = self._finder.index_items(access)
                 is_array = isinstance(self._finder.exact_type(array), types.Array)
                 if is_array and all(isinstance(item, types.Integer) for item in items):
-                    terms = self._terms(access.index, point, items)
-                    found[id(statement)] = LoopAccess(array, list(map(_unless_negative, terms)))
+                    terms = list(map(_unless_negative, self._terms(access.index, point, items)))
+                    found[id(statement)] = LoopAccess(array, terms, is_conditional)
         return found
 
     def _terms(self, index: Any, point: _Point, items: list[Any]) -> list[Term | None]:

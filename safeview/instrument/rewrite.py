@@ -82,7 +82,11 @@ def stand_in(closure: Closure) -> FunctionType:
 
 def call_signature(closure: Closure) -> inspect.Signature:
     parameters = inspect.signature(stand_in(closure)).parameters.values()
-    return inspect.Signature([p for p in parameters if p.name not in closure.bound])
+    unbound = [p for p in parameters if p.name not in closure.bound]
+    if not closure.code.has_stars:
+        # Numba misplaces keyword-only arguments.
+        unbound = [p.replace(kind=min(p.kind, p.POSITIONAL_OR_KEYWORD)) for p in unbound]
+    return inspect.Signature(unbound, __validate_parameters__=False)
 
 
 class Rewrite:

@@ -7,12 +7,14 @@ from typing import Any
 from llvmlite import ir
 
 from ..llvm.callees import WORD
-from ..llvm.entry import Entry
+from ..llvm.entry import Entry, known_small
 from ..llvm.program import Unit
 
 _numbers = itertools.count()
 # ctypes releases the GIL for the call.
 _CHUNK = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)
+# The widest halo that a stencil can guard with an `if`, and still have a fast interior.
+EDGE = 4
 
 
 class CpuKernel:
@@ -62,9 +64,11 @@ def _emit_loops(function: Any, entry: Entry, is_strided: bool) -> None:
 
     builder.position_at_end(row)
     *leading, first = entry.unravel(position)
+    first = known_small(builder, first)
     row_start = builder.sub(position, first)
     left, extent = builder.sub(end, row_start), entry.extents[-1]
-    stop = builder.select(builder.icmp_signed("<", left, extent), left, extent)
+    limit = _end_of_part(builder, first, extent) if entry.has_conditional_accesses else extent
+    stop = builder.select(builder.icmp_signed("<", left, limit), left, limit)
 
     def emit_row(row_passed: bool) -> None:
         before = builder.block
@@ -73,7 +77,7 @@ def _emit_loops(function: Any, entry: Entry, is_strided: bool) -> None:
         builder.position_at_end(inner)
         column = builder.phi(WORD)
         following = builder.add(column, WORD(1), flags=["nsw"])
-        indices = entry.indices([*leading, column], is_strided)
+        indices = entry.indices([*leading, column], is_strided, row_passed)
         status = entry.call_root(indices, builder.add(row_start, column), row_passed)
         builder.cbranch(status.is_error, leave, advance)
         builder.position_at_end(advance)
@@ -93,3 +97,14 @@ def _emit_loops(function: Any, entry: Entry, is_strided: bool) -> None:
     builder.position_at_end(done)
     builder.ret_void()
     position.add_incoming(begin, decoded)
+
+
+def _end_of_part(builder: Any, column: Any, extent: Any) -> Any:
+    """A row's two edges are tested apart from its interior."""
+    end = extent
+    for boundary in (builder.sub(extent, WORD(EDGE)), WORD(EDGE)):
+        is_next = builder.and_(
+            builder.icmp_signed("<", column, boundary), builder.icmp_signed("<", boundary, end)
+        )
+        end = builder.select(is_next, boundary, end)
+    return end

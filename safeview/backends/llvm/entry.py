@@ -10,6 +10,13 @@ from .affine import AffineTest, Turns
 from .callees import WORD
 from .program import Unit
 
+_SMALL = 1 << 62
+
+
+def known_small(builder: Any, number: Any) -> Any:
+    """The same number, in a form from which LLVM sees that it is far from negative."""
+    return builder.and_(number, WORD(_SMALL - 1))
+
 
 class Entry:
     """The parameters are the root's arguments and the slots, flattened as Numba flattens them,
@@ -25,6 +32,7 @@ class Entry:
         passed = program.slot_types if self.rank else root.args + program.slot_types
         self._packer = program.target.target_context.get_arg_packer(passed)
         words = program.space_words + (layout.CALLS if program.checked else 0)
+        self.has_conditional_accesses = any(a.is_conditional for a in root.row_accesses.values())
         self.parameter_types = [*self._packer.argument_types, *[WORD] * words]
 
     def begin(self, builder: Any, parameters: list[Any]) -> None:
@@ -50,17 +58,28 @@ class Entry:
             position = self._builder.udiv(position, extent)
         return [position, *reversed(coordinates)]
 
-    def indices(self, coordinates: list[Any], is_strided: bool) -> list[Any]:
+    def indices(
+        self, coordinates: list[Any], is_strided: bool, row_passed: bool = False
+    ) -> list[Any]:
         """The root's arguments: one integer for each axis, or one tuple of them."""
         builder = self._builder
         last = builder.mul(coordinates[-1], self._step) if is_strided else coordinates[-1]
         indices = [*coordinates[:-1], builder.add(self._start, last)]
+        if row_passed and not self._program.checked:
+            # LLVM then drops Numba's fix-up of negative indices, which stops vectorisation.
+            *leading, start = (known_small(builder, n) for n in (*indices[:-1], self._start))
+            indices = [*leading, builder.add(start, last, flags=["nsw"])]
         if len(self._root.args) == len(indices):
             return indices
         return [cgutils.pack_array(builder, indices)]
 
     def row_passes(self, coordinates: list[Any], count: Any, is_strided: bool) -> Any:
-        """Whether the root's affine indices are good for `count` positions; None if it has none."""
+        """Whether the root's affine indices are good for `count` positions; None if it has none.
+
+        In release mode, whether its own indices are known not to be negative.
+        """
+        if not self._program.checked and not is_strided:
+            return self._builder.icmp_unsigned("<", self._start, WORD(_SMALL))
         root, indices = self._root, self.indices(coordinates, is_strided)
         if not root.row_accesses:
             return None
