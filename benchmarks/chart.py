@@ -13,7 +13,7 @@ def read_table() -> tuple[list[str], dict[str, list[float]]]:
     """The tools, and each kernel's ratio under each."""
     page = PAGE.read_text("utf-8")
     table = page[page.index("| Kernel | Unchecked") :].partition("\n\n")[0]
-    heading, _, *rows = ([cell.strip(" `") for cell in r.split("|")] for r in table.splitlines())
+    heading, _, *rows = ([c.strip(" `×") for c in r.split("|")] for r in table.splitlines())
     return heading[3:-1], {row[1]: list(map(float, row[3:-1])) for row in rows if row[2]}
 
 

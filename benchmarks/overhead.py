@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.metadata
+import math
 import statistics
 from collections.abc import Sequence
 
@@ -13,7 +14,7 @@ def heading(*titles: str) -> None:
 
 
 def row(name: str, unchecked: float | None, ratios: Sequence[float | None]) -> None:
-    cells = ["" if r is None else f"{r:.2f}" if r < 10 else f"{r:.0f}" for r in ratios]
+    cells = ["" if r is None else f"{r:.2f}×" if r < 10 else f"{r:.0f}×" for r in ratios]
     first = "" if unchecked is None else f"{unchecked:#.3g}".rstrip(".")
     print("| " + " | ".join([name, first, *cells]) + " |", flush=True)
 
@@ -79,10 +80,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES, help="these tables")
     parser.add_argument("--scale", type=float, default=1, help="of the data; 1 fills an H100")
-    parser.add_argument("--samples", type=int, default=9)
+    parser.add_argument("--samples", type=int, default=9, help="timings for each median")
     parser.add_argument("--launches", type=int, default=10**6, help="for measuring memory")
-    parser.add_argument("--no-sanitizer", action="store_true")
+    parser.add_argument("--no-sanitizer", action="store_true", help="skip compute-sanitizer")
     options = parser.parse_args()
+    for name, least in (("scale", 0.001), ("samples", 1), ("launches", 1)):
+        if not least <= getattr(options, name) < math.inf:
+            parser.error(f"--{name} must be a finite number of at least {least}")
     if set(options.only) != {"cpu"}:
         from safeview.backends.selection import find_gpus_apart, uses_gpu
 

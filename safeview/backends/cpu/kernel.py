@@ -64,7 +64,10 @@ def _emit_loops(function: Any, entry: Entry, is_strided: bool) -> None:
 
     builder.position_at_end(row)
     *leading, first = entry.unravel(position)
-    first = known_small(builder, first)
+    # Unchecked rows vectorise only if LLVM sees that `first` is not negative. It loses the
+    # assumption with one axis, and the mask with several.
+    builder.assume(builder.icmp_signed(">=", first, WORD(0)))
+    first = first if leading else known_small(builder, first)
     row_start = builder.sub(position, first)
     left, extent = builder.sub(end, row_start), entry.extents[-1]
     limit = _end_of_part(builder, first, extent) if entry.has_conditional_accesses else extent
