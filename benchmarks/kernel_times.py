@@ -45,13 +45,16 @@ def compare(workload: Workload, modes: Sequence[str], samples: int) -> list[floa
 
 
 def under_sanitizer(scale: float) -> dict[str, float]:
-    """The time of each kernel under memcheck; none if that is not installed."""
+    """The time of each kernel under memcheck; none if that is not installed, or fails."""
     if shutil.which("compute-sanitizer") is None:
         return {}
     command = ["compute-sanitizer", "--tool=memcheck", "--kernel-name", "kns=workloads"]
-    command += ["--report-api-errors=no", "--log-file=/dev/stderr"]
-    printed = subprocess.check_output([*command, sys.executable, __file__, str(scale)])
-    return json.loads(printed)
+    command += ["--report-api-errors=no", sys.executable, __file__, str(scale)]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    if done.returncode:
+        print(f"compute-sanitizer failed, so it has no column:\n{done.stdout}", file=sys.stderr)
+        return {}
+    return json.loads(next(line for line in done.stdout.splitlines() if line.startswith("{")))
 
 
 if __name__ == "__main__":
