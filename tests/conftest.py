@@ -37,19 +37,24 @@ class Backend:
 
 
 @pytest.fixture(params=["host", "device"])
-def backend(request, monkeypatch):
-    """Without a GPU, device arrays run on the CPU, and the GPU's code is compiled to PTX too."""
-    if request.param == "device" and only_compiles():
+def backend(request):
+    return Backend(request.param == "device")
+
+
+@pytest.fixture(autouse=True)
+def compile_what_a_gpu_would_run(monkeypatch):
+    """Without a GPU, a `for_each` with no host array is compiled to PTX before the CPU runs it."""
+    if only_compiles():
         from safeview.backends.cuda.target import get_target
 
         build = Call.build
 
-        def build_for_both(call, target, space):
-            assert ".entry" in ptx_of(build(call, get_target(H100), space))
+        def build_for_both(call, target, space=None):
+            if space and all(array.memory.on_device for array in call.arrays):
+                assert ".entry" in ptx_of(build(call, get_target(H100), space))
             return build(call, target, space)
 
         monkeypatch.setattr(Call, "build", build_for_both)
-    return Backend(request.param == "device")
 
 
 @pytest.fixture(autouse=True)

@@ -193,6 +193,6 @@ def test_hints_for_common_compile_errors():
         (lambda i: np.zeros(3)[i], "cannot allocate"),
         (lambda i: small.subview(0, 1), "for the host"),
         (lambda i: small.atomic_add(i, 1), "32- and 64-bit"),
-        (lambda i: cuda.local.array(100_000, np.float64)[i], "800,000 bytes"),
+        (lambda i: small.store(i, cuda.local.array(100_000, np.float64)[i]), "800,000 bytes"),
     ]:
         assert hint in refusal(TypeError, sv.for_each, 1, function)

@@ -3,6 +3,7 @@
 import enum
 from collections import namedtuple
 
+import numba
 import numpy as np
 import pytest
 from numba import cuda
@@ -313,6 +314,7 @@ def test_a_null_pointer_faults_when_it_is_accessed(backend):
     assert out.to_host().tolist() == [8, 0, 0, 0]
 
 
+@pytest.mark.skipif(numba.__version__ == "0.68.0", reason="it allocates to index by an array")
 def test_what_cannot_be_checked_is_listed():
     a, where = np.zeros(4), np.arange(2)
 

@@ -31,8 +31,8 @@ def test_the_shapes_must_broadcast(backend, operation):
 
 def test_a_null_operand():
     row, null = sv.DeviceVector(4), sv.device_ptr(0, 4, "float64")
-    for operands in ((row, null), (null, row)):
-        fault = only_fault(sv.for_each, 1, lambda i, operands=operands: add_in_place(*operands))
+    for pair in ((row, null), (null, row)):
+        fault = only_fault(sv.for_each, 1, lambda i, pair=pair: ufunc_with_output(*pair))
         assert fault.kind == "null-pointer"
 
 
