@@ -1,9 +1,11 @@
 """Mistakes that are refused before anything is launched."""
 
+import enum
+
 import numpy as np
 import pytest
 from numba import cuda, njit
-from support import marked_line
+from support import compile_kernel, marked_line
 
 import safeview as sv
 
@@ -196,3 +198,27 @@ def test_hints_for_common_compile_errors():
         (lambda i: small.store(i, cuda.local.array(100_000, np.float64)[i]), "800,000 bytes"),
     ]:
         assert hint in refusal(TypeError, sv.for_each, 1, function)
+
+
+def test_an_allocation_is_not_blamed_on_a_helper():
+    out = np.zeros(1)
+    text = refusal(TypeError, sv.for_each, 1, lambda i: out.store(i, np.zeros(3)[i]))
+    assert "cannot allocate" in text
+    assert "helper" not in text
+
+
+def test_a_helper_that_returns_a_row():
+    rows = np.zeros((2, 2))
+
+    @njit
+    def row_of(table, i):
+        return table[i]
+
+    text = refusal(TypeError, sv.for_each, 1, lambda i: rows.store((i, 0), row_of(rows, i)[1]))
+    assert "cannot return a row" in text
+
+
+def test_an_enum_of_tuples_as_an_argument():
+    planet = enum.Enum("Planet", {"EARTH": (6.0e24, 6.4e6)})
+    text = refusal(TypeError, compile_kernel, cuda.jit(lambda body: None), planet.EARTH)
+    assert "cannot pass 'body' to '<lambda>': it is a member of an enum whose values" in text

@@ -1,11 +1,14 @@
 """Operations on whole arrays, whose shapes Numba takes on trust."""
 
+import cmath
+
 import numpy as np
 import pytest
 from numba import cuda
 from support import compile_kernel, only_fault
 
 import safeview as sv
+from safeview.instrument.problems import Failure
 
 
 def add_in_place(row, source):
@@ -59,3 +62,15 @@ def test_bytes_in_a_field_are_no_array():
 
     build = compile_kernel(kernel, np.zeros(1, [("name", "S8")]))
     assert {site.kind for site in build.table.sites} == {"access"}
+
+
+def test_a_second_argument_is_not_always_an_output(backend):
+    out = backend.zeros(1, "complex128")
+    fault = only_fault(sv.for_each, 2, lambda i: out.store(i, cmath.log(8 + 0j, 2 + 0j)))
+    assert fault.index == (1,)
+    assert backend.host(out)[0] == pytest.approx(3)
+
+
+def test_arithmetic_that_the_gpu_lacks():
+    with pytest.raises(Failure, match="no such operation on whole arrays"):
+        compile_kernel(cuda.jit(add_in_place), np.zeros(2), np.zeros(2))

@@ -95,6 +95,9 @@ class AccessFinder:
         elif not is_ufunc(name) or len(operands) <= getattr(np, name or "").nin:
             return None
         *inputs, output = operands
+        # `cmath.log(z, base)` only shares the name of a ufunc.
+        if not self._is_array(output):
+            return None
         return Elementwise(output, list(filter(self._is_array, inputs)))
 
     def _field_assignment(self, statement: Any) -> Elementwise | None:

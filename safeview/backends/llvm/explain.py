@@ -14,15 +14,17 @@ _TRAILER = re.compile(
     r'^(During: |File ".*", line \d+:|Raised from |There are \d+ candidate)', re.M
 )
 _PLACE = re.compile(r'File "(.*)", line (\d+)| at (\S.*) \((\d+)\)')
+# The first that matches is given. Numba also says that `np.zeros` returns an array.
 _HINTS = (
-    (
-        r"Only accept returning of array",
-        "A helper cannot return a row or a slice: return its index, and take it in the caller.",
-    ),
     (
         r"NRT required|function (zeros|ones|empty|full)\b",
         "A kernel cannot allocate: use cuda.local.array, and copy arrays with a loop.",
     ),
+    (
+        r"Only accept returning of array",
+        "A helper cannot return a row or a slice: return its index, and take it in the caller.",
+    ),
+    (r"^<ufunc '", "The GPU has no such operation on whole arrays: use a loop."),
     (
         r"Unknown attribute '(c?viewer|subview|name|as_const|allow_negative|to_host)'",
         "That method is for the host: call it before the launch, and capture the result.",
@@ -43,7 +45,7 @@ def explain(error: Exception, closure: Closure, of_callees: list[Failure]) -> Fa
     reason = re.sub(r"^Failed in .* pipeline \(step: .*\)\n", "", text, flags=re.M)
     reason = _TRAILER.split(reason)[0].strip() or type(error).__name__
     reason = re.sub(r"\n\s*\n", "\n", re.sub(r"(function \S+) #\d+", r"\1", reason))
-    reason += "".join(f"\n{hint}" for pattern, hint in _HINTS if re.search(pattern, text))
+    reason += next((f"\n{hint}" for pattern, hint in _HINTS if re.search(pattern, text)), "")
     is_diagnosis = isinstance(error, Problem) or type(error).__module__.startswith("numba")
     return Failure(reason.replace("\n", "\n  "), place, None if is_diagnosis else error)
 

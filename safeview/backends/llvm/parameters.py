@@ -30,6 +30,8 @@ def numba_type(value: Any, target: Any) -> Any:
     found = target.typing_context.resolve_value_type(value)
     if not isinstance(found, types.Number | types.Boolean | types.EnumMember):
         raise ValueError(f"it is of type {type(value).__name__}")
+    if isinstance(found, types.EnumMember) and isinstance(found.dtype, types.BaseTuple):
+        raise ValueError("it is a member of an enum whose values are tuples")
     return found
 
 
