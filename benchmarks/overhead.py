@@ -4,6 +4,7 @@ import argparse
 import importlib.metadata
 import math
 import statistics
+import warnings
 from collections.abc import Sequence
 
 import numba
@@ -63,6 +64,17 @@ def compiling(options: argparse.Namespace) -> None:
     timed_row("200 accesses, 22 arrays", compile_times.compare(compile_times.large_workload(), 3))
 
 
+def algorithms(options: argparse.Namespace) -> None:
+    import algorithm_times
+
+    heading("Algorithm", "CuPy, ms", "`safeview.thrust`")
+    for name, times in algorithm_times.beside_cupy(options.scale, options.samples):
+        timed_row(f"`{name}`", times)
+    heading("From host to host", "In turn, ms", "`chunked_transform`")
+    for name, times in algorithm_times.chunked(options.scale, options.samples):
+        timed_row(name, times)
+
+
 def cpu(options: argparse.Namespace) -> None:
     import cpu_times
 
@@ -72,8 +84,14 @@ def cpu(options: argparse.Namespace) -> None:
         timed_row(name, times)
 
 
-# `host` comes before the others turn on `safeview run`, which cannot be turned off.
-TABLES = {"cpu": cpu, "host": host, "kernels": kernels, "compile": compiling}
+# `host` and those before it precede `safeview run`, which cannot be turned off.
+TABLES = {
+    "cpu": cpu,
+    "algorithms": algorithms,
+    "host": host,
+    "kernels": kernels,
+    "compile": compiling,
+}
 
 
 def main() -> None:
@@ -84,6 +102,7 @@ def main() -> None:
     parser.add_argument("--launches", type=int, default=10**6, help="for measuring memory")
     parser.add_argument("--no-sanitizer", action="store_true", help="skip compute-sanitizer")
     options = parser.parse_args()
+    warnings.filterwarnings("ignore", ".*Grid size .* low occupancy")
     for name, least in (("scale", 0.001), ("samples", 1), ("launches", 1)):
         if not least <= getattr(options, name) < math.inf:
             parser.error(f"--{name} must be a finite number of at least {least}")

@@ -11,6 +11,8 @@ from .runtime.ledger import synchronize
 from .settings import RUN_VARIABLE
 
 if TYPE_CHECKING:
+    from .containers.buffer import DeviceBuffer
+    from .containers.host_vector import HostVector
     from .containers.pointer import device_ptr, raw_pointer_cast
     from .containers.vector import DeviceVector
     from .launch.for_each import for_each
@@ -23,7 +25,9 @@ _LAZY = {
     "Dense1D": "viewers",
     "Dense2D": "viewers",
     "Dense3D": "viewers",
+    "DeviceBuffer": "containers.buffer",
     "DeviceVector": "containers.vector",
+    "HostVector": "containers.host_vector",
     "checked": "launch.kernels",
     "device_ptr": "containers.pointer",
     "enable": "whole_program.enable",
@@ -36,7 +40,9 @@ __all__ = [
     "Dense1D",
     "Dense2D",
     "Dense3D",
+    "DeviceBuffer",
     "DeviceVector",
+    "HostVector",
     "KernelError",
     "KernelLabel",
     "OutOfBoundsError",
@@ -53,6 +59,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "thrust":
+        return importlib.import_module(".thrust", __name__)
     if name not in _LAZY:
         raise AttributeError(f"module 'safeview' has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f".{_LAZY[name]}", __name__), name)

@@ -1,12 +1,18 @@
 """Faults, as plain data."""
 
 import operator
+import os
 from dataclasses import astuple, dataclass, replace
 
 KINDS = ("out-of-bounds", "negative-index", "null-pointer", "assertion", "exception")
 
 # When the launch was made, and the fault's place in it.
 Order = tuple[int, int]
+
+
+def is_in_algorithm(file: str) -> bool:
+    """Whether this is a file of `safeview.thrust`, whose lines mean nothing to the user."""
+    return file.startswith(os.path.join(os.path.dirname(__file__), "thrust", ""))
 
 
 @dataclass(frozen=True)

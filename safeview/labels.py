@@ -1,20 +1,35 @@
-"""Names for launches."""
+"""Names for launches, and the lines that they come from."""
 
 import functools
 import inspect
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
+from types import FrameType
 from typing import Any, Self, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_OUR_FRAMES = ("safeview.", "numba.cuda.dispatcher", "numba.cuda.simulator")
 _open_labels: ContextVar[tuple[str, ...]] = ContextVar("safeview_labels", default=())
 
 
 def current_label() -> str | None:
     labels = _open_labels.get()
     return "/".join(labels) if labels else None
+
+
+def users_frame(skip: int = 0) -> FrameType:
+    """The innermost that is not ours. `skip` of the caller's frames are known to be."""
+    frame = sys._getframe(skip + 1)
+    while _is_ours(frame.f_globals.get("__name__")) and frame.f_back:
+        frame = frame.f_back
+    return frame
+
+
+@functools.lru_cache(1024)
+def _is_ours(module: object) -> bool:
+    return str(module).startswith(_OUR_FRAMES)
 
 
 class KernelLabel:

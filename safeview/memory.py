@@ -26,6 +26,32 @@ class Memory(NamedTuple):
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def span(self) -> tuple[int, int]:
+        """The address of the lowest byte, and that after the highest."""
+        if 0 in self.shape:
+            return self.address, self.address
+        low, high = self.address, self.address + self.dtype.itemsize
+        for extent, stride in zip(self.shape, self.strides, strict=True):
+            reach = (extent - 1) * stride
+            low, high = (low + reach, high) if reach < 0 else (low, high + reach)
+        return low, high
+
+    @property
+    def is_c_contiguous(self) -> bool:
+        return layout_of(self.shape, self.strides, self.dtype.itemsize) == "C"
+
+    def part(self, begin: int, end: int) -> "Memory":
+        """The elements from `begin` up to `end` of the first axis, which must have them."""
+        if end - begin == self.shape[0]:
+            return self
+        address = self.address + begin * self.strides[0]
+        return self._replace(address=address, shape=(end - begin, *self.shape[1:]))
+
+    def may_overlap(self, other: "Memory") -> bool:
+        (low, high), (other_low, other_high) = self.span, other.span
+        return max(low, other_low) < min(high, other_high)
+
 
 def layout_of(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> str:
     """Numba's name for the order: C or F if contiguous, and A otherwise."""

@@ -28,6 +28,8 @@ def stream_handle(stream: Any) -> int:
         return int(stream.__cuda_stream__()[1] or 0)
     if hasattr(stream, "cuda_stream"):
         return int(stream.cuda_stream)
+    if type(stream).__module__.startswith("numba.cuda.simulator"):
+        return 0
     # Numba spells the default stream 0. Any other integer could be a wild pointer.
     if isinstance(stream, int) and stream == 0:
         return 0

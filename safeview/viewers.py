@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+import weakref
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
@@ -37,10 +38,24 @@ def _kind_and_size(
     return ArrayKind(dtype, len(shape), layout, *flags), math.prod(shape)
 
 
+class Lease:
+    """Memory that a container lends to viewers, and can take back."""
+
+    def __init__(self) -> None:
+        self.borrowers: weakref.WeakSet[Argument] = weakref.WeakSet()
+        self.why_ended: str | None = None
+
+    def end(self, why: str) -> None:
+        self.why_ended = why
+        for argument in list(self.borrowers):
+            # It must neither keep the memory alive, nor match a remembered launch.
+            argument.memory, argument.identity = argument.memory._replace(owner=None), None
+
+
 class Argument:
     """An array as a launch needs it. Plain arrays get one too, without a name."""
 
-    __slots__ = ("flags", "geometry", "identity", "kind", "memory", "name")
+    __slots__ = ("__weakref__", "flags", "geometry", "identity", "kind", "lease", "memory", "name")
 
     def __init__(
         self,
@@ -48,9 +63,12 @@ class Argument:
         name: str | None = None,
         allows_negative: bool = False,
         null: bool = False,
+        lease: Lease | None = None,
     ) -> None:
         _, address, shape, strides, dtype, readonly, on_device, _ = self.memory = memory
-        self.name = name
+        self.name, self.lease = name, lease
+        if lease is not None:
+            lease.borrowers.add(self)
         flags = (readonly, allows_negative, null, dtype.isalignedstruct)
         self.kind, size = _kind_and_size(shape, strides, dtype, *flags)
         self.flags = ALLOWS_NEGATIVE * allows_negative | NULL * null
@@ -64,11 +82,15 @@ class Argument:
         return self.flags if self.name is None else self.flags | position + 1
 
     def replace(self, **changes: Any) -> "Argument":
-        kind = self.kind
-        state: dict[str, Any] = dict(
-            memory=self.memory, name=self.name, allows_negative=kind.allows_negative, null=kind.null
-        )
+        self.require_valid()
+        state: dict[str, Any] = dict(memory=self.memory, name=self.name, lease=self.lease)
+        state |= dict(allows_negative=self.kind.allows_negative, null=self.kind.null)
         return Argument(**(state | changes))
+
+    def require_valid(self) -> None:
+        if self.lease is not None and self.lease.why_ended is not None:
+            viewer = "the viewer" if self.name is None else f"the viewer {self.name!r}"
+            raise ValueError(f"{viewer} is out of date: {self.lease.why_ended}")
 
 
 class RecordArgument(Argument):
@@ -231,8 +253,11 @@ def viewer(array: Any) -> Viewer:
 
 def as_argument(array: Any) -> Argument:
     if isinstance(array, Viewer):
-        return array._argument
-    return array if isinstance(array, Argument) else Argument(describe(array))
+        array = array._argument
+    if not isinstance(array, Argument):
+        return Argument(describe(array))
+    array.require_valid()
+    return array
 
 
 def integers(value: Any) -> tuple[int, ...]:

@@ -50,7 +50,7 @@ def compile_what_a_gpu_would_run(monkeypatch):
         build = Call.build
 
         def build_for_both(call, target, space=None):
-            if space and all(array.memory.on_device for array in call.arrays):
+            if space and all(memory.on_device for _, memory in call.named_arrays):
                 assert ".entry" in ptx_of(build(call, get_target(H100), space))
             return build(call, target, space)
 

@@ -37,6 +37,14 @@ def test_an_ordinary_kernel():
     assert "block (3, 0, 0), thread (232, 0, 0); 24 threads faulted" in report
 
 
+def test_the_simulation():
+    result = run_python("examples/simulation.py", cwd=ROOT)
+    assert result.stdout.splitlines() == [
+        "100 springs tore, with room for 16: growing",
+        "torn: 100, starting with [0, 10, 20]; kinetic energy: 4.0000",
+    ], result.stderr
+
+
 def pip(*args):
     result = run_python("-m", "pip", *args, "--no-deps", "--no-index", "--no-build-isolation")
     assert result.returncode == 0, result.stderr

@@ -37,6 +37,8 @@ class Staging(ABC):
         if isinstance(value, np.void) or type(value).__name__ == "DeviceRecord":
             record = Argument(describe(np.asarray(value) if isinstance(value, np.void) else value))
             return RecordArgument(self._stage(record, hint).memory)
+        if isinstance(value, Viewer) and value._argument.memory.on_device:
+            return value  # If it is out of date, the launch can say which argument it is.
         if isinstance(value, Viewer | np.ndarray):
             return self._stage(as_argument(value), hint)
         return value

@@ -5,7 +5,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from ..backends.selection import uses_gpu
+from ..backends.selection import load, uses_gpu
 from ..memory import Memory, as_numpy
 from ..viewers import Argument, Dense1D, as_argument
 
@@ -52,10 +52,9 @@ def device_ptr(address: int, n: int, dtype: Any) -> Any:
     if not uses_gpu():
         return as_numpy(memory).view(DeviceVector)
 
-    import cupy
-
-    pointer = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(address, n * dtype.itemsize, None), 0)
-    return cupy.ndarray((n,), dtype, pointer).view(type=DeviceVector)
+    if stray := load("cuda").outside_allocation(memory):
+        raise ValueError(f"device_ptr({address:#x}, {n}, {dtype}): {stray}")
+    return load("cuda").as_cupy(memory).view(type=DeviceVector)
 
 
 def raw_pointer_cast(array: Any) -> int:

@@ -1,14 +1,14 @@
 """`DeviceVector`. Its base class depends on the back end, so importing this module chooses one."""
 
-import numbers
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ..backends.selection import uses_gpu
-from ..memory import describe, is_array
+from ..memory import describe
 from ..runtime.ledger import synchronize
 from ..viewers import Viewer, viewer
+from . import conversion, transfer
 
 if not TYPE_CHECKING and uses_gpu():
     import cupy as arrays
@@ -30,21 +30,12 @@ class DeviceVector(_Base):
     __module__ = "safeview"
 
     def __new__(cls, n_or_data: Any, dtype: Any = None) -> Self:
-        if isinstance(n_or_data, numbers.Integral) and not isinstance(n_or_data, bool):
-            if n_or_data < 0:
-                raise ValueError(
-                    f"a DeviceVector's length must not be negative, but is {n_or_data}"
-                )
-            return arrays.zeros(int(n_or_data), float if dtype is None else dtype).view(type=cls)
-        data = n_or_data
-        if isinstance(data, Viewer):
-            raise TypeError("a DeviceVector copies an array, not a viewer; pass the array itself")
-        data = describe(data).owner if is_array(data) else np.asarray(data, dtype)
-        if data.ndim == 0 or getattr(data.dtype, "kind", "f") in "OUS":
-            raise TypeError(
-                f"DeviceVector takes a length or an array of numbers, not {n_or_data!r}"
-            )
-        return arrays.array(data, dtype, order="C").view(type=cls)
+        if (n := conversion.length(n_or_data, "DeviceVector")) is not None:
+            return arrays.zeros(n, float if dtype is None else dtype).view(type=cls)
+        data, dtype = conversion.contents(n_or_data, dtype, "DeviceVector")
+        vector = arrays.empty(data.shape, dtype).view(type=cls)
+        transfer.assign(describe(vector), data)
+        return vector
 
     def viewer(self) -> Viewer:
         return viewer(self)

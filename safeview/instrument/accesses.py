@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.core import types
 
+from . import algorithms
 from .problems import Problem
 from .source import SourceMap
 
@@ -170,6 +171,10 @@ class AccessFinder:
             return
         rank = getattr(self.type_of(access.array), "ndim", 1)
         given = sum(not isinstance(item, types.NoneType | types.EllipsisType) for item in items)
+        if algorithm := getattr(statement.loc, "algorithm", None):
+            holds_records = isinstance(self.type_of(access.array).dtype, types.Record)
+            if reason := algorithms.misuse(algorithm, name, rank, given, holds_records):
+                raise Problem(reason, statement.loc)
         if given > rank or (given < rank and not access.subscript and access.access == "atomic"):
             indices = "1 index" if given == 1 else f"{given} indices"
             raise Problem(f"{name!r} has rank {rank}, but is given {indices}", statement.loc)

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from unittest import mock
 
 from ..viewers import Viewer
+from . import algorithms
 from .bytecode import code_of, with_nested
 from .closures import Capture, Closure, Constant, Group, Path, Slot
 from .columns import keeping_columns
@@ -89,6 +90,13 @@ def call_signature(closure: Closure) -> inspect.Signature:
     return inspect.Signature(unbound, __validate_parameters__=False)
 
 
+def _note_caller(callee_ir: Any, call: Any) -> None:
+    for block in callee_ir.blocks.values():
+        for statement in block.body:
+            statement.loc = copy.copy(statement.loc)
+            statement.loc.calls = (*getattr(statement.loc, "calls", ()), call)
+
+
 class Rewrite:
     """`func_ir` takes the unbound parameters, then one argument for each name in `hidden`.
 
@@ -125,7 +133,8 @@ class Rewrite:
     def _translate(
         self, closure: Closure, inlining: tuple[Closure, ...], omitted: Collection[str] = ()
     ) -> Any:
-        self.source.codes += with_nested(closure.code.code)
+        if not (inlining and algorithms.is_inlined(closure)):
+            self.source.codes += with_nested(closure.code.code)
         func_ir = self._compiler.translate(stand_in(closure))
         self._bind_parameters(func_ir, closure, omitted)
         while True:
@@ -210,7 +219,8 @@ class Rewrite:
         return changed
 
     def _inline_one_call(self, func_ir: Any, inlining: tuple[Closure, ...]) -> bool:
-        """Honours inline="always", which decides how long a callee's local arrays live."""
+        """Inlines an algorithm, or honours inline="always", which decides how long a callee's
+        local arrays live."""
         self._index(func_ir)
         for block in func_ir.blocks.values():
             for at, call in enumerate(block.body):
@@ -218,15 +228,16 @@ class Rewrite:
                     continue
                 marker = self._global_value(func_ir, call.value.func)
                 callee = marker.captures.get(marker.path) if isinstance(marker, _Marker) else None
-                if not isinstance(callee, Closure) or callee.dispatcher is None or callee.bound:
+                if not isinstance(callee, Closure) or callee.bound or callee in inlining:
                     continue
-                if callee.dispatcher.targetoptions.get("inline") != "always" or callee in inlining:
+                if algorithms.is_inlined(callee):
+                    callee_ir = self._translate(callee, inlining)
+                    algorithms.pass_off_as_call(callee, callee_ir, call)
+                elif getattr(callee.dispatcher, "targetoptions", {}).get("inline") == "always":
+                    callee_ir = self._translate(callee, inlining)
+                    _note_caller(callee_ir, call.loc)
+                else:
                     continue
-                callee_ir = self._translate(callee, inlining)
-                for inner in callee_ir.blocks.values():
-                    for statement in inner.body:
-                        statement.loc = copy.copy(statement.loc)
-                        statement.loc.calls = (*getattr(statement.loc, "calls", ()), call.loc)
                 self._compiler.inline_closurecall.InlineWorker().inline_ir(
                     func_ir, block, at, callee_ir, ()
                 )
@@ -281,6 +292,8 @@ class Rewrite:
         value = capture.value
         if isinstance(value, AttributeError | NameError):
             raise Problem(f"cannot read {spelling!r}: {value}", loc)
+        if algorithms.is_algorithm(value):
+            raise Problem(f"thrust.{value.__name__} can only be called from the host", loc)
         if self._library_substitute(value, loc) is None and (
             isinstance(value, list | dict | set) or not self._compiler.can_type(value)
         ):

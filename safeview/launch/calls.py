@@ -1,7 +1,5 @@
 """One call of a function, as every kind of launch prepares and finishes it."""
 
-import functools
-import sys
 import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -9,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 from ..errors import KernelError
 from ..instrument.closures import Closure
 from ..instrument.problems import Failure
-from ..labels import current_label
-from ..memory import is_array
+from ..labels import current_label, users_frame
+from ..memory import Memory, is_array
 from ..runtime import layout, ledger, observer, shutdown
 from ..runtime.decode import Origin
 from ..runtime.sites import SiteTable
@@ -21,7 +19,6 @@ from .captures import thaw
 if TYPE_CHECKING:
     from ..backends.llvm.build import Build
 
-_OUR_FRAMES = ("safeview.", "numba.cuda.dispatcher", "numba.cuda.simulator")
 _WRAPPED = (Viewer, Argument)
 # The fields of `build.Space`. A plain tuple is quicker to make, and needs no compiler.
 Space = tuple[int, bool, bool]
@@ -61,9 +58,8 @@ class Call:
         self.leaves: list[Any] = []
         self._names: list[str | None] = []
         self._types: list[Any] = []
-        # The leaves that are arrays, and the name of the value that each is in.
-        self.arrays: list[Argument] = []
-        self.array_spellings: list[str] = []
+        # The leaves that are arrays, each after the name of the value that it is in.
+        self.named_arrays: list[tuple[str, Memory]] = []
         self.values = list(map(self._add, (*args, *slots), spellings))
         self.names = tuple(self._names)
         if len(self.leaves) >= 1 << layout.ARGUMENT_BITS:
@@ -76,7 +72,7 @@ class Call:
 
     @property
     def owners(self) -> list[Any]:
-        return [array.memory.owner for array in self.arrays]
+        return [memory.owner for _, memory in self.named_arrays]
 
     def _add(self, value: Any, spelling: str) -> Any:
         if isinstance(value, tuple):
@@ -88,12 +84,11 @@ class Call:
             try:
                 value = as_argument(value)
             except (TypeError, ValueError) as error:
-                raise TypeError(
+                raise type(error)(
                     f"cannot pass {spelling!r} to {self.closure.name!r}: {error}"
                 ) from None
             name, detail = value.name, value.kind
-            self.arrays.append(value)
-            self.array_spellings.append(spelling)
+            self.named_arrays.append((spelling, value.memory))
         else:
             # An integer that needs more than 63 bits has another type, or none.
             detail = value >> 63 or -1 if type(value) is int else getattr(value, "dtype", None)
@@ -137,16 +132,9 @@ def origin_of(
     """That of a launch from the user's innermost frame. Release mode has none."""
     if not checks_enabled():
         return None
-    frame = sys._getframe(3)
-    while _is_ours(frame.f_globals.get("__name__")) and frame.f_back:
-        frame = frame.f_back
+    frame = users_frame(skip=3)
     file, line, owner = frame.f_code.co_filename, frame.f_lineno, ledger.current_owner()
     return tuple.__new__(Origin, (table, current_label(), file, line, names, space_rank, owner))
-
-
-@functools.lru_cache(1024)
-def _is_ours(module: object) -> bool:
-    return str(module).startswith(_OUR_FRAMES)
 
 
 def announce(closure: Closure, table: SiteTable) -> None:
@@ -161,11 +149,13 @@ def announce(closure: Closure, table: SiteTable) -> None:
 def run(launch: Callable[[], None], waits: bool) -> KernelError | None:
     """Makes a launch. One that waits takes its host thread's faults, and no other thread may."""
     owner = ledger.current_owner()
-    owner.waiting = waits
+    # An algorithm that will wait makes launches that do not.
+    was_waiting = owner.waiting
+    will_wait = owner.waiting = waits or was_waiting
     try:
         launch()
         observer.current.launched()
         return ledger.collect(owner) if waits else None
     finally:
-        owner.waiting = False
-        shutdown.expect_faults(is_pending=not waits)
+        owner.waiting = was_waiting
+        shutdown.expect_faults(is_pending=not will_wait)

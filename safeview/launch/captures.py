@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.plain_numba import is_dispatcher, is_overloaded
+from ..instrument import algorithms
 from ..instrument.bytecode import Use, code_of
 from ..instrument.closures import Capture, Closure, Constant, Group, Path, Slot
 from ..memory import describe, is_array
@@ -131,6 +132,9 @@ def forget_captures(dispatcher: Any) -> None:
 def unwrap(value: Any) -> tuple[Any, dict[str, Any]] | None:
     """The user's function behind a callable and the parameters already bound, if there is one."""
     if isinstance(value, FunctionType):
+        if algorithms.is_algorithm(value):
+            sequential = algorithms.in_kernel(value)
+            return None if sequential is None else (sequential, {})
         is_library = (value.__module__ or "").partition(".")[0] in _LIBRARIES
         return None if is_library or is_overloaded(value) else (value, {})
     if is_dispatcher(value):

@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
-from ..backends.selection import load, uses_gpu
+from ..backends.selection import load
 from ..instrument.bytecode import Code, code_of
 from ..instrument.closures import Closure
 from ..instrument.problems import Failure
-from ..memory import is_gpu_memory
 from ..policies import Policy, par
 from ..runtime.layout import MAX_SPACE_RANK
 from ..viewers import integers
@@ -19,6 +18,7 @@ from .calls import Call, Space, origin_of, run
 from .captures import defaults, unwrap
 from .kernels import prepare_simulator
 from .patterns import capture
+from .placement import gpu_for
 
 BLOCK = 256
 # One thread an index, in the largest grid that CUDA has.
@@ -69,6 +69,17 @@ def for_each(
         raise failure.for_user(function.__name__) from failure.crash
     if launch and (error := run(launch, policy.waits)):
         raise error
+
+
+def result_type(function: FunctionType) -> Any:
+    """The Numba type that a function of one index returns, where `for_each` would run it."""
+    closure, values, spellings = capture(function, code_of(function.__code__), {})
+    call = Call(closure, values, spellings)
+    gpu = gpu_for(call.named_arrays, closure.name)
+    try:
+        return call.build(gpu.target if gpu else load("cpu").get_target(), (1, False, False)).result
+    except Failure as failure:
+        raise failure.for_user(function.__name__) from failure.crash
 
 
 def _examine(target: Any) -> tuple[_Examined, Any]:
@@ -146,24 +157,6 @@ def _split_parameters(
     return tuple(name for name in given if name not in free[:indices]), takes_tuple
 
 
-def _runs_on_gpu(call: Call, title: str) -> bool:
-    on_device = [array.memory.on_device for array in call.arrays]
-    if False in on_device:
-        if True in on_device:
-            device, host = (call.array_spellings[on_device.index(each)] for each in (True, False))
-            raise TypeError(
-                f"{title}: {device!r} is on the device, but {host!r} is a host array; "
-                f"copy it with safeview.DeviceVector({host})"
-            )
-        return False
-    if uses_gpu():
-        return True
-    for spelling, array in zip(call.array_spellings, call.arrays, strict=True):
-        if is_gpu_memory(array.memory):
-            raise TypeError(f"{title}: {spelling!r} is in GPU memory, but the back end is the CPU")
-    return False
-
-
 def _prepare(
     closure: Closure,
     values: list[Any],
@@ -177,12 +170,12 @@ def _prepare(
     key, plan, owners = plans.look_up(closure, values, space)
     if plan is None or words[0] == 0:
         call = Call(closure, values, spellings)
-        on_gpu = _runs_on_gpu(call, title)
+        gpu = gpu_for(call.named_arrays, title)
         if words[0] == 0:
             return None
-        if not on_gpu:
+        if gpu is None:
             return _cpu_launch(call, space, words)
-        plan = plans.remember(key, plans.Plan(call, _gpu_for(call, title), space))
+        plan = plans.remember(key, plans.Plan(call, gpu, space))
         values, owners = call.leaves, call.owners
     cuda, build = load("cuda"), plan.build
     stream = cuda.follow_producers(owners, policy.stream_handle)
@@ -198,15 +191,3 @@ def _cpu_launch(call: Call, space: Space, words: tuple[int, ...]) -> Callable[[]
     packed = build.packer.pack(build.packer.pack_arrays(call.leaves), call.leaves, words)
     origin = origin_of(build.table, call.names, space[0])
     return functools.partial(cpu.launch, build.kernel, words[0], packed, origin)
-
-
-def _gpu_for(call: Call, title: str) -> Any:
-    gpu = load("cuda").current_device()
-    for spelling, array in zip(call.array_spellings, call.arrays, strict=True):
-        memory = array.memory
-        if memory.device not in (gpu.ordinal, None) and memory.size:
-            raise ValueError(
-                f"{title}: {spelling!r} is on GPU {memory.device}, but the current one is "
-                f"{gpu.ordinal}; launch inside `with cupy.cuda.Device({memory.device})`"
-            )
-    return gpu

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any, NamedTuple
 
+from ..instrument import algorithms
 from ..instrument.bytecode import Code, code_of
 from ..instrument.closures import Capture, Closure, Constant, Group, Slot
 from .captures import MISSING, Captures, settled_closure
@@ -71,6 +72,8 @@ class _Pattern:
                 self._read_compound(item, part, values, seen)
         elif capture.dispatcher is not None:
             _expect(value is capture.dispatcher and settled_closure(value) is capture)
+        elif algorithms.name_of(capture):
+            _expect(algorithms.in_kernel(value).__code__ is capture.code.code)
         elif capture in seen:
             _expect(seen[capture] is value and not capture.bound)
         else:

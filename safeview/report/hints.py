@@ -4,6 +4,8 @@ from collections.abc import Iterator
 
 from ..faults import Fault
 
+_MAPPED = ("thrust.gather", "thrust.scatter")
+
 
 def hints(fault: Fault) -> Iterator[str]:
     if fault.index is None or fault.shape is None or fault.axis is None:
@@ -11,6 +13,8 @@ def hints(fault: Fault) -> Iterator[str]:
     index, extent = fault.index[fault.axis], fault.shape[fault.axis]
     assert index is not None, "a slice is never at fault"
     yield _where(index, extent, f" on axis {fault.axis}" if len(fault.shape) > 1 else "")
+    if fault.kernel in _MAPPED and fault.iteration is not None:
+        yield f"It is the entry at position {fault.iteration[0]} of the map."
     if fault.severity == "warning":
         yield "--negative=error makes this a fault, and --negative=allow silences it."
     elif fault.kind == "negative-index":

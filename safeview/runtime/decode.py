@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..faults import Fault
+from ..faults import Fault, Place, is_in_algorithm
 from ..report.text import access_message
 from ..rules import bounds
 from . import layout, ledger
@@ -49,6 +49,7 @@ def decode(
     block, thread, grid_dim, block_dim = (
         None if place is None else tuple(place[at : at + 3]) for at in range(0, 12, 3)
     )
+    (blamed, *related) = _users_places(site, origin, report[layout.CALLS])
     is_warning = report[layout.TAG] & layout.WARNING
     return Fault(
         kind=kind,
@@ -58,10 +59,10 @@ def decode(
         array=array,
         label=origin.label,
         kernel=origin.table.kernel,
-        function=site.function,
-        file=site.file,
-        line=site.line,
-        columns=site.columns,
+        function=blamed.function,
+        file=blamed.file,
+        line=blamed.line,
+        columns=None if is_in_algorithm(site.file) else site.columns,
         launch_file=origin.file,
         launch_line=origin.line,
         device=device,
@@ -74,8 +75,16 @@ def decode(
         grid_dim=grid_dim,
         block_dim=block_dim,
         threads=None if is_warning else threads,
-        related=site.inlined_calls + origin.table.callers(report[layout.CALLS]),
+        related=tuple(related),
     )
+
+
+def _users_places(site: Site, origin: Origin, calls: int) -> list[Place]:
+    """The site and its callers. An algorithm that the host called has only its launch."""
+    here = Place("", site.file, site.line, site.function)
+    places = (here, *site.inlined_calls, *origin.table.callers(calls))
+    launch = Place("", origin.file, origin.line, origin.table.kernel)
+    return [place for place in places if not is_in_algorithm(place.file)] or [launch]
 
 
 def _index(report: list[int], subscripts: int) -> Iterator[int | None]:

@@ -141,22 +141,31 @@ class Device:
                 self._has_graphs = True
                 _count_running(ticket, 1)
                 return self._start(kernel, shape)
-            lane = self._lanes[ledger.current_owner(), stream]
-            # A launch like the last one takes over its event.
-            if not (lane and lane[-1].is_like(kept_alive, ticket, signal)):
-                event = self._spare_events.pop() if self._spare_events else driver.new_event()
-                lane.append(_Flight(event, kept_alive, ticket, signal))
-                _count_running(ticket, 1)
-            event = lane[-1].event
             try:
                 self._start(kernel, shape)
             finally:
-                recorded = api.cuEventRecord(event, stream)
-            check(recorded)
-            # Otherwise nothing is gained by knowing before the next sweep.
-            if len(lane) > 1 and lane[0].kept_alive:
-                with driver.beside_captures():
-                    self._land(lane)
+                self._take_off(stream, kept_alive, ticket, signal)
+
+    def keep_alive(self, stream: int, owners: list[Any]) -> None:
+        """Until the work now on the stream ends. The host thread's next wait includes that work."""
+        if not driver.is_capturing(stream):
+            with self._lock:
+                self._take_off(stream, owners, None, 0)
+
+    def _take_off(
+        self, stream: int, kept_alive: list[Any], ticket: Ticket | None, signal: int
+    ) -> None:
+        lane = self._lanes[ledger.current_owner(), stream]
+        # A launch like the last one takes over its event.
+        if not (lane and lane[-1].is_like(kept_alive, ticket, signal)):
+            event = self._spare_events.pop() if self._spare_events else driver.new_event()
+            lane.append(_Flight(event, kept_alive, ticket, signal))
+            _count_running(ticket, 1)
+        check(api.cuEventRecord(lane[-1].event, stream))
+        # Otherwise nothing is gained by knowing before the next sweep.
+        if len(lane) > 1 and lane[0].kept_alive:
+            with driver.beside_captures():
+                self._land(lane)
 
     def wait(self, owner: ledger.Owner | None) -> None:
         if self._forget_if_destroyed():

@@ -11,6 +11,7 @@ from ...instrument.problems import NotLaunched
 Result = api.CUresult
 Attribute = api.CUdevice_attribute
 LEGACY_STREAMS = (0, 1)
+_POINTER = api.CUpointer_attribute
 _RELAXED = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
 
@@ -96,6 +97,16 @@ def order(earlier: int, later: int) -> None:
 
 def _follows_legacy_stream(stream: int) -> bool:
     return stream in LEGACY_STREAMS or not check(api.cuStreamGetFlags(stream))
+
+
+def allocation_at(address: int) -> range:
+    """The addresses of the allocation that holds this one; empty if the driver knows of none."""
+    wanted = [
+        _POINTER.CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
+        _POINTER.CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+    ]
+    start, size = map(int, check(api.cuPointerGetAttributes(len(wanted), wanted, address)))
+    return range(start, start + size)
 
 
 def best_block_size(function: Any, shared_bytes: int) -> int:

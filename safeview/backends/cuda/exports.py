@@ -1,8 +1,25 @@
-"""What a launch needs of this back end."""
+"""What launches, containers and algorithms need of this back end."""
 
+import cupy
+
+from .arrays import as_cupy, copy_bytes, empty_pinned, is_pinned, outside_allocation
 from .device import current_device
-from .driver import best_block_size
+from .driver import best_block_size, order
 from .staging import GpuStaging
-from .streams import follow_producers
+from .streams import cupy_stream, follow_producers, wait_for_stream
 
-__all__ = ["GpuStaging", "best_block_size", "current_device", "follow_producers"]
+__all__ = [
+    "GpuStaging",
+    "as_cupy",
+    "best_block_size",
+    "copy_bytes",
+    "cupy",
+    "cupy_stream",
+    "current_device",
+    "empty_pinned",
+    "follow_producers",
+    "is_pinned",
+    "order",
+    "outside_allocation",
+    "wait_for_stream",
+]

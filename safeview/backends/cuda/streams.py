@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any
 
 import cupy
@@ -22,6 +23,18 @@ def follow_producers(arrays: Iterable[Any], stream: int | None) -> int:
             driver.order(producer, stream)
             followed.append(producer)
     return stream
+
+
+def cupy_stream(handle: int) -> Any:
+    current = cupy.cuda.get_current_stream()
+    if handle == current.ptr:
+        return current
+    return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+
+
+def wait_for_stream() -> None:
+    """For CuPy's current one. Its own `synchronize` raises faults in a whole-program run."""
+    driver.check(driver.api.cuStreamSynchronize(cupy.cuda.get_current_stream().ptr))
 
 
 def _stream_of(array: Any) -> int | None:

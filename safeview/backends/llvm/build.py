@@ -44,8 +44,9 @@ class Build(NamedTuple):
     table: SiteTable
     # The slots whose values are compiled in.
     frozen: tuple[int, ...]
-    # The types of the function's own arguments.
+    # The types of the function's own arguments, and of its result.
     signature: tuple[Any, ...]
+    result: Any
 
 
 def build(target: Target, request: Request, frozen: tuple[int, ...]) -> Build:
@@ -57,7 +58,8 @@ def build(target: Target, request: Request, frozen: tuple[int, ...]) -> Build:
         kernel = target.link(root, request.space is not None and request.space.is_strided)
     passed = program.slot_types if request.space else root.args + program.slot_types
     packer = Packer(passed, program.space_words)
-    return Build(kernel, packer, program.table, tuple(program.frozen), root.args)
+    result = root.result.signature.return_type
+    return Build(kernel, packer, program.table, tuple(program.frozen), root.args, result)
 
 
 def _type(target: Target, request: Request, at: int) -> Any:

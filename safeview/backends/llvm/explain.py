@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from ...faults import is_in_algorithm
 from ...instrument.bytecode import with_nested
 from ...instrument.closures import Closure
 from ...instrument.problems import Failure, Problem
@@ -38,7 +39,8 @@ _HINTS = (
 
 def explain(error: Exception, closure: Closure, of_callees: list[Failure]) -> Failure:
     text = _COLOUR.sub("", str(error))
-    place = source_lines(*_users_line(error, text, closure))
+    file, line, function = _users_line(error, text, closure)
+    place = [] if is_in_algorithm(file) else source_lines(file, line, function)
     for failure in of_callees:
         if failure.token in text:
             return Failure(failure.reason, failure.places + place, failure.crash)

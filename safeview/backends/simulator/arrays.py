@@ -86,7 +86,8 @@ class CheckedArray(np.ndarray):
 
     def read(self, frame: FrameType, index: Any) -> Any:
         if not isinstance(index, str):
-            index = self._monitor.check(frame, "read", self._tag, self.shape, index)
+            records = self.dtype.names is not None
+            index = self._monitor.check(frame, "read", self._tag, self.shape, index, False, records)
         return for_kernel(self.view(np.ndarray)[index], self._monitor, self._tag)
 
     def write(self, frame: FrameType, index: Any, value: Any, is_method: bool = False) -> None:

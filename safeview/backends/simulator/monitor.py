@@ -13,14 +13,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...faults import Groups, Losses, Place
+from ...faults import Groups, Losses, Place, is_in_algorithm
+from ...instrument.algorithms import misuse
 from ...report.text import exception_message
 from ...rules import bounds
 from ...runtime import layout, ledger, waiting
 from ...runtime.decode import Origin, decode
 from ...runtime.recorder import worst_axis
 from ...runtime.sites import Site
-from .subscripts import columns_at, subscript_in
+from .subscripts import algorithm_in, columns_at, subscript_in
 
 # Python threads are slow, so a loop gets longer than compiled code does to show that it ends.
 PATIENCE_SECONDS = 2
@@ -60,6 +61,7 @@ class Monitor:
         shape: tuple[int, ...],
         index: Any,
         is_method: bool = False,
+        holds_records: bool = False,
     ) -> Any:
         """Returns an index that NumPy reads as Numba would, or stops the thread."""
         if frame.f_code not in self.codes:
@@ -69,13 +71,17 @@ class Monitor:
         items = [_as_integer(item) for item in (index if isinstance(index, tuple) else [index])]
         subscript = subscript_in(frame, len(items), is_method)
         spanned = sum(item is not None and item is not ... for item in items)
+        if (algorithm := algorithm_in(frame)) and (
+            reason := misuse(algorithm, subscript.array, len(shape), spanned, holds_records)
+        ):
+            raise TypeError(reason)
         if spanned > len(shape) or (access == "atomic" and spanned < len(shape)):
             raise TypeError(f"{subscript.array!r} has rank {len(shape)}, but is given {index!r}")
         if any(isinstance(item, float | np.floating) for item in items):
             raise TypeError(f"{subscript.array!r} is indexed with a float, {index!r}")
         if self._origin is None:
             return tuple(items)
-        self.accesses.add(_step(frame))
+        self.accesses.add(_step(frame.f_back if algorithm and frame.f_back else frame))
         report = [0] * layout.AXES + [word for extent in shape for word in (0, extent)]
         report[layout.SITE], report[layout.TAG] = len(shape) << layout.SITE_BITS, tag
         axis = 0
@@ -157,7 +163,11 @@ class Monitor:
 
     def _record(self, report: list[int], steps: Iterable[Step], kind: str, **details: Any) -> None:
         assert self._origin is not None
-        (code, offset, line), *callers = (step for step in steps if step[0] in self.codes)
+        (code, offset, line), *callers = (
+            step
+            for step in steps
+            if step[0] in self.codes and not is_in_algorithm(step[0].co_filename)
+        )
         calls = tuple(Place("called from", c.co_filename, at, c.co_name) for c, _, at in callers)
         place = (code.co_filename, line, columns_at(code, offset), code.co_name, calls)
         thread: Any = threading.current_thread()

@@ -1,6 +1,7 @@
 """How the access that a frame is making was written. It asks the IR, as the compilers do."""
 
 import functools
+from collections.abc import Iterator
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from numba.core import compiler, interpreter, ir
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
+from ...instrument.algorithms import SEQUENTIAL
 from ...instrument.columns import columns_of, keeping_columns
 from ...instrument.source import SourceMap
 
@@ -26,26 +28,50 @@ def columns_at(code: CodeType, offset: int) -> tuple[int, int | None] | None:
 
 
 def subscript_in(frame: FrameType, items: int, is_method: bool) -> Subscript:
-    return _subscript(frame.f_code, frame.f_lasti, items, is_method)
+    subscript = _subscript(frame.f_code, frame.f_lasti, items, is_method)
+    if algorithm_in(frame) and (caller := frame.f_back):
+        parameter = (frame.f_code.co_varnames.index(subscript.array), subscript.array)
+        return subscript._replace(array=_argument(caller.f_code, caller.f_lasti, *parameter))
+    return subscript
+
+
+def algorithm_in(frame: FrameType) -> str | None:
+    return frame.f_code.co_name if frame.f_globals.get("__name__") == SEQUENTIAL else None
 
 
 @functools.cache
 def _subscript(code: CodeType, offset: int, items: int, is_method: bool) -> Subscript:
-    position = _positions(code)[offset // 2]
     func_ir, source = _translate(code)
-    for block in func_ir.blocks.values() if func_ir else ():
-        for statement in reversed(block.body):
-            if getattr(statement.loc, "position", None) != position:
-                continue
-            array, index = _operands(statement, is_method)
-            if array is not None:
-                literals = source.literal_items(func_ir, index, items) if index else [True] * items
-                return Subscript(
-                    source.spelling(func_ir, array, lambda lookup: lookup.attr in _VIEWS),
-                    tuple(literals),
-                    statement.target.name in source.only_written_through(func_ir),
-                )
+    for statement in _statements_at(code, offset):
+        array, index = _operands(statement, is_method)
+        if array is not None:
+            literals = source.literal_items(func_ir, index, items) if index else [True] * items
+            is_written_through = statement.target.name in source.only_written_through(func_ir)
+            return Subscript(_spelling(code, array), tuple(literals), is_written_through)
     return Subscript("<array>", (False,) * items, False)
+
+
+@functools.cache
+def _argument(code: CodeType, offset: int, position: int, parameter: str) -> str:
+    """What the call at `offset` passes for a parameter."""
+    for statement in _statements_at(code, offset):
+        call: Any = getattr(statement, "value", None)
+        if getattr(call, "op", None) == "call":
+            given = dict(enumerate(call.args)) | dict(call.kws)
+            if argument := given.get(position, given.get(parameter)):
+                return _spelling(code, argument)
+    return parameter
+
+
+def _statements_at(code: CodeType, offset: int) -> Iterator[Any]:
+    position, (func_ir, _) = _positions(code)[offset // 2], _translate(code)
+    for block in func_ir.blocks.values() if func_ir else ():
+        yield from (s for s in reversed(block.body) if getattr(s.loc, "position", None) == position)
+
+
+def _spelling(code: CodeType, array: Any) -> str:
+    func_ir, source = _translate(code)
+    return source.spelling(func_ir, array, lambda lookup: lookup.attr in _VIEWS)
 
 
 def _operands(statement: Any, is_method: bool) -> tuple[Any, Any]:

@@ -1,0 +1,62 @@
+"""GPU memory as CuPy arrays, pinned host memory, and copies between the two."""
+
+import math
+from typing import Any
+
+import cupy
+import numpy as np
+
+from ...memory import Memory
+from . import driver
+from .driver import api, check
+
+
+def as_cupy(memory: Memory) -> Any:
+    """Without a copy. The array keeps the owner alive."""
+    owner, address, shape, strides, dtype, *_ = memory
+    is_cupys = isinstance(owner, cupy.ndarray)
+    if is_cupys and (owner.data.ptr, owner.shape, owner.strides, owner.dtype) == memory[1:5]:
+        return owner
+    if memory.size == 0:
+        return cupy.empty(shape, dtype)
+    low, high = memory.span
+    device = -1 if memory.device is None else memory.device
+    lent = cupy.cuda.UnownedMemory(low, high - low, owner, device)
+    return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(lent, address - low), strides)
+
+
+def outside_allocation(memory: Memory) -> str | None:
+    """How memory that no library answers for strays from the driver's allocations, if it does."""
+    owner = memory.owner
+    is_lent = isinstance(owner, cupy.ndarray) and type(owner.data.mem) is cupy.cuda.UnownedMemory
+    if not (owner is None or is_lent) or memory.size == 0:
+        return None
+    low, high = memory.span
+    allocation = driver.allocation_at(low)
+    if not allocation:
+        return f"the CUDA driver knows of no allocation at {low:#x}, which may have been freed"
+    if high <= allocation.stop:
+        return None
+    return (
+        f"its {high - low:,} bytes at {low:#x} reach {high - allocation.stop:,} past the end of "
+        f"the allocation of {len(allocation):,} bytes at {allocation.start:#x}"
+    )
+
+
+def empty_pinned(shape: tuple[int, ...], dtype: np.dtype[Any], is_pooled: bool) -> np.ndarray:
+    """CuPy's pool is quick to ask again, but rounds up to a power of two and gives nothing back."""
+    size = max(math.prod(shape) * dtype.itemsize, 1)
+    if is_pooled:
+        return np.ndarray(shape, dtype, cupy.cuda.alloc_pinned_memory(size))
+    return np.ndarray(shape, dtype, cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(size), 0))
+
+
+def is_pinned(memory: Memory) -> bool:
+    low, high = memory.span
+    return high <= driver.allocation_at(low).stop
+
+
+def copy_bytes(target: Memory, source: Memory) -> None:
+    """Both are contiguous. It is queued on CuPy's current stream."""
+    size, stream = source.size * source.dtype.itemsize, cupy.cuda.get_current_stream().ptr
+    check(api.cuMemcpyAsync(target.address, source.address, size, stream))

@@ -1,0 +1,83 @@
+"""Turns what users give into elements, and refuses a conversion that would drop part of one."""
+
+import numbers
+import reprlib
+from typing import Any
+
+import numpy as np
+
+from ..memory import Memory, describe, is_array
+from ..viewers import Viewer, as_argument
+from .transfer import to_numpy
+
+_BREADTH = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
+
+
+def can_store(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
+    """A narrower type of the same sort will do, as in C; a float for an integer will not."""
+    if source.kind in _BREADTH and target.kind in _BREADTH:
+        return _BREADTH[source.kind] <= _BREADTH[target.kind]
+    return source == target
+
+
+def on_host(value: Any) -> np.ndarray:
+    """Also for an element of a CuPy array, which is itself an array on the device."""
+    is_on_device = is_array(value) and describe(value).on_device
+    return to_numpy(describe(value)) if is_on_device else np.asarray(value)
+
+
+def exactly(value: Any, dtype: np.dtype[Any], title: str) -> np.ndarray:
+    """Host data as an array of `dtype`. Only a float may be rounded, and only to a float."""
+    value = on_host(value) if is_array(value) else value
+    try:
+        if dtype.kind not in _BREADTH:
+            return np.array(value, dtype)
+        given = np.asarray(value)
+        if given.dtype.kind in _BREADTH and (given.dtype.kind != "c" or dtype.kind == "c"):
+            with np.errstate(invalid="ignore"):
+                converted = np.array(value, dtype)
+            if dtype.kind in "fc" or np.array_equal(converted, given):
+                return converted
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise ValueError(f"{title} cannot be stored as {dtype}: it is {reprlib.repr(value)}")
+
+
+def element(value: Any, memory: Memory, title: str) -> np.ndarray:
+    """One element for `memory`. A number stands for all of a vector or a matrix."""
+    converted, wanted = exactly(value, memory.dtype, title), memory.shape[1:]
+    if converted.shape not in ((), wanted):
+        raise ValueError(f"{title} has shape {converted.shape}, but an element has {wanted}")
+    return converted
+
+
+def length(n_or_data: Any, container: str) -> int | None:
+    """None for data."""
+    if not isinstance(n_or_data, numbers.Integral) or isinstance(n_or_data, bool):
+        return None
+    if n_or_data < 0:
+        raise ValueError(f"a {container}'s length must not be negative, but is {n_or_data}")
+    return int(n_or_data)
+
+
+def contents(data: Any, dtype: Any, container: str) -> tuple[Memory, np.dtype[Any]]:
+    """What a new container is to copy, and the dtype that it is to have."""
+    if isinstance(data, Viewer):
+        if as_argument(data).kind.null:
+            raise ValueError("cannot copy from a null pointer")
+        memory = as_argument(data).memory
+    elif isinstance(data, range):
+        np.array(
+            [*data[:1], *data[-1:]], np.int64 if dtype is None else dtype
+        )  # Raises if an end does not fit.
+        memory = describe(data.start + data.step * np.arange(len(data)))
+    else:
+        memory = describe(data if is_array(data) else np.asarray(data, dtype))
+    if not memory.shape or memory.dtype.kind in "OUS":
+        raise TypeError(
+            f"{container} takes a length or an array of numbers, not {reprlib.repr(data)}"
+        )
+    wanted = memory.dtype if dtype is None else np.dtype(dtype)
+    if wanted != memory.dtype and not (wanted.kind in _BREADTH and memory.dtype.kind in _BREADTH):
+        return contents(np.asarray(to_numpy(memory), wanted), None, container)
+    return memory, wanted if wanted.isnative else wanted.newbyteorder("=")

@@ -1,0 +1,53 @@
+"""`HostVector`."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from ..backends.selection import load, uses_gpu
+from ..memory import describe
+from ..runtime.ledger import synchronize
+from ..viewers import Viewer, viewer
+from . import conversion, transfer
+
+
+class HostVector(np.ndarray):
+    """A NumPy array, in pinned memory when there is a GPU, so that copies are quick and overlap.
+
+    It is made from a length, and then filled with zeros, or as a copy of data. To copy from the
+    device, it first waits, and raises for any fault not yet reported.
+    """
+
+    __module__ = "safeview"
+
+    def __new__(cls, n_or_data: Any, dtype: Any = None) -> Self:
+        __tracebackhide__ = True
+        if (n := conversion.length(n_or_data, "HostVector")) is not None:
+            vector = _allocate((n,), np.dtype(dtype)).view(cls)
+            vector[...] = np.zeros((), vector.dtype)
+            return vector
+        data, dtype = conversion.contents(n_or_data, dtype, "HostVector")
+        if data.on_device:
+            synchronize()
+        vector = _allocate(data.shape, dtype).view(cls)
+        transfer.assign(describe(vector), data)
+        return vector
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        """A result is not pinned, and so is a plain array or number."""
+        return array[()] if return_scalar else array
+
+    def viewer(self) -> Viewer:
+        return viewer(self)
+
+    def cviewer(self) -> Viewer:
+        """A viewer that kernels can only read."""
+        return viewer(self).as_const()
+
+
+def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
+    if dtype.hasobject or dtype.kind in "US":
+        raise TypeError(f"a HostVector holds numbers, not {dtype}")
+    if uses_gpu():
+        return load("cuda").empty_pinned(shape, dtype, is_pooled=False)
+    return np.empty(shape, dtype)

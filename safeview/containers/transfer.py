@@ -1,0 +1,81 @@
+"""Allocates, copies and fills memory wherever it is. A GPU does so on CuPy's current stream."""
+
+from typing import Any
+
+import numpy as np
+
+from ..backends.selection import load, uses_gpu
+from ..memory import HostedDeviceArray, Memory, as_numpy, describe
+
+NUMERIC = "biufc"
+
+
+def on_gpu(memory: Memory) -> bool:
+    return memory.on_device and uses_gpu()
+
+
+def empty(shape: tuple[int, ...], dtype: Any, on_device: bool) -> Memory:
+    if on_device and uses_gpu():
+        return describe(load("cuda").cupy.empty(shape, dtype))
+    array = np.empty(shape, dtype)
+    return describe(array.view(HostedDeviceArray) if on_device else array)
+
+
+def as_array(memory: Memory) -> Any:
+    """A CuPy or NumPy array. CuPy has no records or dates, so these get a last axis of bytes."""
+    if memory.dtype.kind not in NUMERIC:
+        shape, strides = (*memory.shape, memory.dtype.itemsize), (*memory.strides, 1)
+        memory = memory._replace(shape=shape, strides=strides, dtype=np.dtype(np.uint8))
+    return load("cuda").as_cupy(memory) if on_gpu(memory) else as_numpy(memory)
+
+
+def duplicate(memory: Memory, on_device: bool) -> Memory:
+    made = empty(memory.shape, memory.dtype, on_device)
+    copy(made, memory)
+    return made
+
+
+def to_numpy(memory: Memory) -> np.ndarray:
+    """A copy. It waits for the stream."""
+    return duplicate(memory, on_device=False).owner
+
+
+def assign(target: Memory, source: Memory) -> None:
+    """A copy of the user's data, which may be changed or dropped as soon as this returns."""
+    if not (on_gpu(target) or on_gpu(source)):
+        return copy(target, source)
+    cuda = load("cuda")
+    cuda.follow_producers([source.owner], None)
+    copy(target, source)
+    if not all(isinstance(each.owner, cuda.cupy.ndarray) for each in (target, source)):
+        cuda.wait_for_stream()
+
+
+def copy(target: Memory, source: Memory) -> None:
+    """They have one shape, and do not overlap. A copy to or from pinned memory does not wait."""
+    if source.size == 0:
+        return
+    if on_gpu(target) == on_gpu(source):
+        as_array(target)[...] = as_array(source)
+        return
+    cuda = load("cuda")
+    if not source.is_c_contiguous or source.dtype != target.dtype:
+        if not source.on_device:
+            cuda.wait_for_stream()  # The stream may yet write to pinned memory.
+        packed = empty(source.shape, target.dtype, source.on_device)
+        copy(packed, source)
+        source = packed
+    if target.is_c_contiguous:
+        cuda.copy_bytes(target, source)
+        if not cuda.is_pinned(source if target.on_device else target):
+            cuda.wait_for_stream()
+    else:
+        copy(target, duplicate(source, target.on_device))
+
+
+def fill(target: Memory, element: np.ndarray) -> None:
+    """`element` has the target's dtype, and broadcasts to its shape."""
+    value = as_array(describe(element))
+    if on_gpu(target):
+        value = value[()] if value.ndim == 0 else load("cuda").cupy.asarray(value)
+    as_array(target)[...] = value

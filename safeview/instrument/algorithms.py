@@ -1,0 +1,61 @@
+"""The device code of `safeview.thrust`, which becomes a part of its caller's line."""
+
+import copy
+import inspect
+from types import FunctionType
+from typing import Any
+
+from ..faults import is_in_algorithm
+from .closures import Closure
+from .problems import Problem
+
+# The module of the functions that one thread runs.
+SEQUENTIAL = "safeview.thrust.sequential"
+# The attribute of a public algorithm that holds that function, or None if there is none.
+IN_KERNEL = "_safeview_in_kernel"
+
+
+def is_algorithm(value: Any) -> bool:
+    return isinstance(value, FunctionType) and hasattr(value, IN_KERNEL)
+
+
+def in_kernel(algorithm: Any) -> Any:
+    return getattr(algorithm, IN_KERNEL)
+
+
+def is_inlined(closure: Closure) -> bool:
+    return is_in_algorithm(closure.code.code.co_filename)
+
+
+def name_of(closure: Closure) -> str | None:
+    return closure.name if closure.module == SEQUENTIAL else None
+
+
+def pass_off_as_call(algorithm: Closure, func_ir: Any, call: Any) -> None:
+    """Before inlining: reports are to show the call's line, and the caller's names for arrays."""
+    try:
+        inspect.signature(func_ir.func_id.func).bind(*call.value.args, **dict(call.value.kws))
+    except TypeError as error:
+        raise Problem(
+            f"bad call of thrust.{algorithm.name}() in a kernel: {error}", call.loc
+        ) from None
+    loc = copy.copy(call.loc)
+    loc.algorithm = name_of(algorithm)
+    for block in func_ir.blocks.values():
+        block.loc = loc
+        for statement in block.body:
+            statement.loc = loc
+            if hasattr(getattr(statement, "value", None), "op"):
+                statement.value.loc = loc
+    # Inlining puts this before each variable's name, and `.$` marks a temporary.
+    func_ir.func_id.unique_name += ".$"
+
+
+def misuse(algorithm: str, array: str, rank: int, indices: int, holds_records: bool) -> str | None:
+    """Why an access that an algorithm makes cannot be allowed, if it cannot."""
+    if rank != indices:
+        return f"thrust.{algorithm} needs {array!r} to have rank {indices} here, but it has {rank}"
+    # Numba holds a record by its address, so a swap would lose one.
+    if holds_records and algorithm == "sort":
+        return f"thrust.sort sorts numbers, but {array!r} holds records"
+    return None

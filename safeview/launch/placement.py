@@ -1,0 +1,35 @@
+"""Where the data is, and so where the work runs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..backends.selection import load, uses_gpu
+from ..memory import Memory, is_gpu_memory
+
+NamedArrays = Sequence[tuple[str, Memory]]
+
+
+def gpu_for(arrays: NamedArrays, title: str) -> Any:
+    """The GPU that holds the arrays, or None for the CPU. Raises if they are not in one place."""
+    on_device = [memory.on_device for _, memory in arrays]
+    if False in on_device:
+        if True in on_device:
+            device, host = (arrays[on_device.index(each)][0] for each in (True, False))
+            raise TypeError(
+                f"{title}: {device!r} is on the device, but {host!r} is a host array; "
+                f"copy it with safeview.DeviceVector({host})"
+            )
+        return None
+    if not uses_gpu():
+        for name, memory in arrays:
+            if is_gpu_memory(memory):
+                raise TypeError(f"{title}: {name!r} is in GPU memory, but the back end is the CPU")
+        return None
+    gpu = load("cuda").current_device()
+    for name, memory in arrays:
+        if memory.device not in (gpu.ordinal, None) and memory.size:
+            raise ValueError(
+                f"{title}: {name!r} is on GPU {memory.device}, but the current one is "
+                f"{gpu.ordinal}; launch inside `with cupy.cuda.Device({memory.device})`"
+            )
+    return gpu

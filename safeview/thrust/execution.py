@@ -1,0 +1,203 @@
+"""One call of an algorithm: it refuses bad arguments, finds where to run, and waits or not."""
+
+import reprlib
+from collections.abc import Callable
+from typing import Any, NoReturn, Self, TypeVar
+
+import numpy as np
+from numba.extending import overload
+
+from ..backends.selection import load
+from ..containers import conversion, transfer
+from ..instrument.algorithms import IN_KERNEL
+from ..launch.captures import Captures, unwrap
+from ..launch.for_each import MAX_COUNT, for_each
+from ..launch.kernels import prepare_simulator
+from ..launch.placement import gpu_for
+from ..memory import Memory, is_array
+from ..policies import Policy, par_nosync
+from ..runtime import ledger
+from ..viewers import Viewer, as_argument
+from . import sequential
+from .operands import Array, Counter, Operand
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def algorithm(function: Function) -> Function:
+    """Tells the compilers what stands for a public function inside a kernel, if anything."""
+    in_kernel = getattr(sequential, function.__name__, None)
+    setattr(function, IN_KERNEL, in_kernel)
+    if in_kernel is not None:
+        # For the kernels that Numba compiles without safeview.
+        overload(function, strict=False)(lambda *args, **keywords: in_kernel)
+    return function
+
+
+class Execution:
+    """Declare the arguments, then do the work inside `with`, which selects the policy's stream."""
+
+    def __init__(self, algorithm: str, policy: Policy, gives_value: bool = False) -> None:
+        self.title = f"thrust.{algorithm}"
+        if not isinstance(policy, Policy):
+            self.refuse("policy", f"must be safeview.par or par_nosync, not {policy!r}", TypeError)
+        self._policy, self._waits = policy, policy.waits or gives_value
+        self._has_waited = False
+        # The arrays that decide where it runs.
+        self.placed: list[tuple[str, Memory]] = []
+        self.owners: list[Any] = []
+
+    def refuse(self, name: str, reason: str, error: type[Exception] = ValueError) -> NoReturn:
+        raise error(f"{self.title}: {name!r} {reason}") from None
+
+    def input(self, name: str, value: Any, like: Operand | None = None) -> Operand:
+        """It must be as long as `like`."""
+        operand: Operand
+        if isinstance(value, range):
+            ends = (value.start, value.step, *value[-1:])
+            if value[MAX_COUNT:] or not all(-(2**63) <= end < 2**63 for end in ends):
+                self.refuse(name, f"is too long, or does not fit in 64 bits: it is {value}")
+            operand = Counter(name, value)
+        else:
+            operand = self.array(name, value)
+        if like is not None:
+            self.require_same_length(operand, like)
+        return operand
+
+    def array(self, name: str, value: Any) -> Array:
+        if not (isinstance(value, Viewer) or is_array(value)):
+            self.refuse(name, f"must be an array or a viewer, not {reprlib.repr(value)}", TypeError)
+        array = Array(name, self._add(name, value))
+        if not array.shape:
+            self.refuse(name, "has rank 0, and so no length")
+        if array.argument.kind.null and array.memory.size:
+            self.refuse(name, "is a null pointer")
+        if transfer.on_gpu(array.memory) and (
+            stray := load("cuda").outside_allocation(array.memory)
+        ):
+            self.refuse(name, f"is not in device memory: {stray}")
+        return array
+
+    def output(self, name: str, value: Any, length: int | None = None) -> Array:
+        """Its first `length` elements."""
+        array = self.array(name, value)
+        if array.memory.readonly:
+            self.refuse(name, "is const (read-only)")
+        if array.memory.size and any(
+            extent > 1 and stride == 0
+            for extent, stride in zip(array.shape, array.memory.strides, strict=True)
+        ):
+            self.refuse(name, "is broadcast, so its elements share memory")
+        return array if length is None else self.room_in(array, length)
+
+    def room_in(self, out: Array, length: int) -> Array:
+        if len(out) < length:
+            self.refuse(
+                out.name, f"is too short: its length is {len(out):,}, for {length:,} results"
+            )
+        return out.head(length)
+
+    def callback(self, name: str, function: Any) -> Any:
+        """The arrays that it captures count as the algorithm's own."""
+        if not callable(function):
+            self.refuse(name, f"must be a function, not {reprlib.repr(function)}", TypeError)
+        prepare_simulator()
+        if unwrapped := unwrap(function):
+            captures = Captures()
+            captures.closure(*unwrapped)
+            for spelling, value in zip(captures.spellings, captures.values, strict=True):
+                if isinstance(value, Viewer) or is_array(value):
+                    self._add(spelling, value)
+        return function
+
+    def require_same_length(self, operand: Operand, like: Operand) -> None:
+        if len(operand) != len(like):
+            self.refuse(
+                operand.name, f"has length {len(operand):,}, but {like.name!r} has {len(like):,}"
+            )
+
+    def require_numbers(self, *operands: Operand, rank: int | None = None) -> None:
+        for operand in operands:
+            if operand.dtype.kind not in transfer.NUMERIC:
+                self.refuse(operand.name, f"must hold numbers, not {operand.dtype}", TypeError)
+            if rank not in (None, len(operand.shape)):
+                self.refuse(operand.name, f"must have rank {rank}, but has shape {operand.shape}")
+
+    def require_storable(self, source: Operand, out: Array) -> None:
+        if source.shape[1:] != out.shape[1:]:
+            shapes = f"{out.shape[1:]}, but those of {source.name!r} have {source.shape[1:]}"
+            self.refuse(out.name, f"has elements of shape {shapes}")
+        if not conversion.can_store(source.dtype, out.dtype):
+            reason = f"holds {out.dtype}, which cannot store the {source.dtype} of {source.name!r}"
+            self.refuse(out.name, reason, TypeError)
+
+    def __enter__(self) -> Self:
+        self.gpu = gpu_for(self.placed, self.title)
+        self.on_device = not self.placed or self.placed[0][1].on_device
+        self.xp: Any = np
+        if self.gpu is not None:
+            cuda = load("cuda")
+            self.xp = cuda.cupy
+            handle = cuda.follow_producers(self.owners, self._policy.stream_handle)
+            self.stream = cuda.cupy_stream(handle).__enter__()
+        self._owner = ledger.current_owner()
+        self._was_waiting = self._owner.waiting
+        self._owner.waiting |= self._waits
+        return self
+
+    def __exit__(self, failure: type | None, *details: object) -> None:
+        __tracebackhide__ = True
+        try:
+            if self._waits and not (failure or self._has_waited):
+                self._wait_for_stream()
+                self.raise_faults()
+        finally:
+            self._owner.waiting = self._was_waiting
+            if self.gpu is not None:
+                self.stream.__exit__(None, None, None)
+                if not self._has_waited:
+                    self.gpu.keep_alive(self.stream.ptr, self.owners)
+
+    def for_each(self, indices: int | range, function: Any) -> None:
+        """On the current stream."""
+        for_each(indices, self.named(function), par_nosync)
+
+    def named(self, function: Any) -> Any:
+        function.__name__ = self.title
+        return function
+
+    def raise_faults(self) -> None:
+        """Waits for this host thread's launches."""
+        __tracebackhide__ = True
+        if error := ledger.collect(self._owner):
+            raise error
+
+    def result(self, array: Any) -> Any:
+        """A NumPy number or array. Nothing may be queued after it."""
+        __tracebackhide__ = True
+        self.raise_faults()
+        value = np.asarray(array if self.gpu is None else array.get())[()]
+        self._has_waited = True
+        return value
+
+    def apart(self, source: Operand, out: Array, may_coincide: bool = False) -> Any:
+        """`source`, or a copy of it if writing to `out` would change what is yet to be read."""
+        if isinstance(source, Counter) or not source.memory.may_overlap(out.memory):
+            return source
+        if may_coincide and source.memory[1:5] == out.memory[1:5]:
+            return source
+        return source.over(transfer.duplicate(source.memory, source.memory.on_device))
+
+    def _wait_for_stream(self) -> None:
+        if self.gpu is not None:
+            load("cuda").wait_for_stream()
+        self._has_waited = True
+
+    def _add(self, name: str, value: Any) -> Any:
+        try:
+            argument = as_argument(value)
+        except (TypeError, ValueError) as error:
+            self.refuse(name, f"cannot be used: {error}", type(error))
+        self.placed.append((name, argument.memory))
+        self.owners.append(argument.memory.owner)
+        return argument

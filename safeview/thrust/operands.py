@@ -1,0 +1,64 @@
+"""The arguments of an algorithm: arrays, and ranges as counting iterators."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..containers import transfer
+from ..memory import Memory
+from ..viewers import Argument, Viewer, viewer
+
+
+class Array:
+    def __init__(self, name: str, argument: Argument) -> None:
+        self.name, self.argument, self.memory = name, argument, argument.memory
+        self.shape, self.dtype = self.memory.shape, self.memory.dtype
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def over(self, memory: Memory) -> "Array":
+        """The same argument, with other memory in its place."""
+        if memory is self.memory:
+            return self
+        return Array(self.name, self.argument.replace(memory=memory))
+
+    def head(self, length: int) -> "Array":
+        return self.over(self.memory.part(0, length))
+
+    def array(self) -> Any:
+        return transfer.as_array(self.memory)
+
+    def viewer(self) -> Viewer:
+        """Without a name of its own, reports give it the parameter's."""
+        return viewer(self.argument.replace(name=self.argument.name or self.name))
+
+    def reader(self) -> Callable[[Any], Any]:
+        """Device code that gives an element."""
+        source = self.viewer()
+        return lambda i: source[i]
+
+
+class Counter:
+    dtype = np.dtype(np.int64)
+
+    def __init__(self, name: str, numbers: range) -> None:
+        self.name, self.numbers, self.shape = name, numbers, (len(numbers),)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def head(self, length: int) -> "Counter":
+        return Counter(self.name, self.numbers[:length])
+
+    def reader(self) -> Callable[[Any], Any]:
+        start, step = self.numbers.start, self.numbers.step
+        return lambda i: start + i * step
+
+
+Operand = Array | Counter
+
+
+def scratch(shape: tuple[int, ...], dtype: Any, on_device: bool) -> Array:
+    return Array("scratch", Argument(transfer.empty(shape, dtype, on_device)))

@@ -1,0 +1,67 @@
+"""Sorting and searching."""
+
+import operator
+from typing import Any
+
+from ..containers import conversion
+from ..policies import Policy, par
+from . import sequential
+from .execution import Execution, algorithm
+from .operands import Counter
+from .operators import is_descending
+
+
+@algorithm
+def sort(keys: Any, compare: Any = operator.lt, *, policy: Policy = par) -> None:
+    """Sorts in place; with `operator.gt`, in descending order. NaNs go last."""
+    __tracebackhide__ = True
+    run = Execution("sort", policy)
+    keys, descends = run.output("keys", keys), is_descending(compare, run)
+    run.require_numbers(keys, rank=1)
+    with run:
+        array = keys.array()
+        if descends or not array.flags.c_contiguous:
+            ordered = _mirrored(array) if descends else array.copy()
+            ordered.sort()
+            array[...] = _mirrored(ordered) if descends else ordered
+        else:
+            array.sort()
+
+
+@algorithm
+def sort_by_key(
+    keys: Any, values: Any, compare: Any = operator.lt, *, policy: Policy = par
+) -> None:
+    """Sorts `keys` as `sort` does, and moves `values` with them. Equal keys keep their order."""
+    __tracebackhide__ = True
+    run = Execution("sort_by_key", policy)
+    keys, values = run.output("keys", keys), run.output("values", values)
+    descends = is_descending(compare, run)
+    run.require_numbers(keys, rank=1)
+    run.require_same_length(values, keys)
+    with run:
+        arrays = keys.array(), values.array()
+        order = run.xp.argsort(_mirrored(arrays[0]) if descends else arrays[0], kind="stable")
+        # Both are read first, since the keys may be a column of the values.
+        for array, ordered in [(array, array[order]) for array in arrays]:
+            array[...] = ordered
+
+
+@algorithm
+def lower_bound(keys: Any, value: Any, compare: Any = operator.lt, *, policy: Policy = par) -> int:
+    """The first position in the sorted `keys` whose element does not come before `value`."""
+    __tracebackhide__ = True
+    run = Execution("lower_bound", policy, gives_value=True)
+    keys, value = run.input("keys", keys), conversion.on_host(value)
+    is_descending(compare, run)
+    run.require_numbers(keys, rank=1)
+    if value.shape or value.dtype.kind not in "biufc":
+        run.refuse("value", f"must be a number, not {value!r}", TypeError)
+    with run:
+        elements = keys.numbers if isinstance(keys, Counter) else keys.array()
+        return sequential.lower_bound(elements, value[()], compare)
+
+
+def _mirrored(array: Any) -> Any:
+    """Numbers in the opposite order. It is its own inverse, and cannot overflow."""
+    return -array if array.dtype.kind in "fc" else ~array
