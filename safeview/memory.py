@@ -1,5 +1,6 @@
 """One description for the arrays of NumPy, CuPy, Numba and PyTorch."""
 
+import functools
 import math
 import sys
 from types import SimpleNamespace
@@ -29,13 +30,8 @@ class Memory(NamedTuple):
     @property
     def span(self) -> tuple[int, int]:
         """The address of the lowest byte, and that after the highest."""
-        if 0 in self.shape:
-            return self.address, self.address
-        low, high = self.address, self.address + self.dtype.itemsize
-        for extent, stride in zip(self.shape, self.strides, strict=True):
-            reach = (extent - 1) * stride
-            low, high = (low + reach, high) if reach < 0 else (low, high + reach)
-        return low, high
+        low, high = _reach(self.shape, self.strides, self.dtype.itemsize)
+        return self.address + low, self.address + high
 
     @property
     def is_c_contiguous(self) -> bool:
@@ -45,14 +41,23 @@ class Memory(NamedTuple):
         """The elements from `begin` up to `end` of the first axis, which must have them."""
         if end - begin == self.shape[0]:
             return self
-        address = self.address + begin * self.strides[0]
-        return self._replace(address=address, shape=(end - begin, *self.shape[1:]))
+        address, shape = self.address + begin * self.strides[0], (end - begin, *self.shape[1:])
+        return Memory(self.owner, address, shape, *self[3:])
 
     def may_overlap(self, other: "Memory") -> bool:
         (low, high), (other_low, other_high) = self.span, other.span
         return max(low, other_low) < min(high, other_high)
 
 
+@functools.lru_cache(1024)
+def _reach(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
+    if 0 in shape:
+        return 0, 0
+    ends = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    return sum(min(end, 0) for end in ends), sum(max(end, 0) for end in ends) + itemsize
+
+
+@functools.lru_cache(1024)
 def layout_of(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> str:
     """Numba's name for the order: C or F if contiguous, and A otherwise."""
     if 0 in shape:

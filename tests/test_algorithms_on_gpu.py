@@ -108,10 +108,14 @@ def test_memory_from_cuda_malloc():
     cupy.cuda.runtime.free(address)
     with pytest.raises(ValueError, match=r"'keys' is not in device memory: .* freed"):
         thrust.sort(sv.Dense1D(data[2:]))
+    with pytest.raises(ValueError, match="'source' is not in device memory"):
+        thrust.reduce(data)
+    assert thrust.reduce(sv.DeviceVector([1, 2])) == 3
 
 
 def test_a_host_vector_is_pinned():
-    attributes = cupy.cuda.runtime.pointerGetAttributes(sv.HostVector(8).ctypes.data)
+    vector = sv.HostVector(8)
+    attributes = cupy.cuda.runtime.pointerGetAttributes(vector.ctypes.data)
     assert attributes.type == cupy.cuda.runtime.memoryTypeHost
 
 
@@ -150,8 +154,8 @@ def test_a_range_takes_no_memory():
 
 
 def test_a_chunked_transform_needs_little_of_the_device():
-    pool, data = cupy.cuda.MemoryPool(), np.arange(2**25)
+    pool, data = cupy.cuda.MemoryPool(), np.arange(2**26)
     pool.set_limit(data.nbytes // 2)
     with cupy.cuda.using_allocator(pool.malloc):
         thrust.chunked_transform(data, data, lambda x: -x)
-    assert np.array_equal(data, -np.arange(2**25))
+    assert np.array_equal(data, -np.arange(2**26))

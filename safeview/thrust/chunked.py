@@ -17,7 +17,7 @@ from .execution import Execution, algorithm
 from .operands import Array, Counter, Operand
 from .transforming import AtPosition, applied, declare, store
 
-CHUNK_BYTES = 16 << 20
+CHUNK_BYTES = 32 << 20
 # One thread copies host memory several times more slowly than the bus does.
 COPY_THREADS = min(os.cpu_count() or 1, 8)
 
@@ -117,7 +117,7 @@ class _Lane:
         self._stream: Any = contextlib.nullcontext()
         if run.gpu is not None:
             self._stream = run.xp.cuda.Stream(non_blocking=True)
-            load("cuda").order(run.stream.ptr, self._stream.ptr)
+            load("cuda").order(run.stream, self._stream.ptr)
 
     def submit(self, function: Any, begin: int, end: int) -> None:
         with self._stream:
@@ -137,7 +137,7 @@ class _Lane:
         with self._stream:
             self._release_staging()
         if self._run.gpu is not None:
-            load("cuda").order(self._stream.ptr, self._run.stream.ptr)
+            load("cuda").order(self._stream.ptr, self._run.stream)
 
     def _release_staging(self) -> None:
         if self._is_staged and self._run.gpu is not None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..containers import conversion, transfer
 from ..policies import Policy, par
-from ..viewers import Argument
+from ..viewers import Argument, viewer
 from .execution import Execution, algorithm
 from .operands import Array, Counter, Operand, scratch
 from .transforming import AtPosition, applied, in_parts, store
@@ -129,9 +129,7 @@ def _move(
         # One element that repeats gives the range a length to check against.
         zero = scratch((1,), np.int64, run.on_device).memory
         transfer.fill(zero, np.zeros((), np.int64))
-        zeros = Array(
-            source.name, Argument(zero._replace(shape=source.shape, strides=(0,)))
-        ).viewer()
+        zeros = viewer(Argument(zero._replace(shape=source.shape, strides=(0,)), source.name))
         number = source.reader()
 
         def move(i: int) -> None:

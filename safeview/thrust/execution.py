@@ -67,10 +67,11 @@ class Execution:
     def array(self, name: str, value: Any) -> Array:
         if not (isinstance(value, Viewer) or is_array(value)):
             self.refuse(name, f"must be an array or a viewer, not {reprlib.repr(value)}", TypeError)
-        array = Array(name, self._add(name, value))
+        argument = self._add(name, value)
+        array = Array(name, argument)
         if not array.shape:
             self.refuse(name, "has rank 0, and so no length")
-        if array.argument.kind.null and array.memory.size:
+        if argument.kind.null and array.memory.size:
             self.refuse(name, "is a null pointer")
         if transfer.on_gpu(array.memory) and (
             stray := load("cuda").outside_allocation(array.memory)
@@ -83,7 +84,7 @@ class Execution:
         array = self.array(name, value)
         if array.memory.readonly:
             self.refuse(name, "is const (read-only)")
-        if array.memory.size and any(
+        if not array.memory.is_c_contiguous and any(
             extent > 1 and stride == 0
             for extent, stride in zip(array.shape, array.memory.strides, strict=True)
         ):
@@ -139,7 +140,7 @@ class Execution:
             cuda = load("cuda")
             self.xp = cuda.cupy
             handle = cuda.follow_producers(self.owners, self._policy.stream_handle)
-            self.stream = cuda.cupy_stream(handle).__enter__()
+            self.stream, self._selected = handle, cuda.select_stream(handle)
         self._owner = ledger.current_owner()
         self._was_waiting = self._owner.waiting
         self._owner.waiting |= self._waits
@@ -149,14 +150,14 @@ class Execution:
         __tracebackhide__ = True
         try:
             if self._waits and not (failure or self._has_waited):
-                self._wait_for_stream()
-                self.raise_faults()
+                self._wait()
         finally:
             self._owner.waiting = self._was_waiting
             if self.gpu is not None:
-                self.stream.__exit__(None, None, None)
+                if self._selected is not None:
+                    self._selected.__exit__(None, None, None)
                 if not self._has_waited:
-                    self.gpu.keep_alive(self.stream.ptr, self.owners)
+                    self.gpu.keep_alive(self.stream, self.owners)
 
     def for_each(self, indices: int | range, function: Any) -> None:
         """On the current stream."""
@@ -188,10 +189,15 @@ class Execution:
             return source
         return source.over(transfer.duplicate(source.memory, source.memory.on_device))
 
-    def _wait_for_stream(self) -> None:
-        if self.gpu is not None:
-            load("cuda").wait_for_stream()
-        self._has_waited = True
+    def _wait(self) -> None:
+        __tracebackhide__ = True
+        # In this order, the host looks for faults while the stream is still busy.
+        try:
+            self.raise_faults()
+        finally:
+            if self.gpu is not None:
+                load("cuda").wait_for_stream()
+            self._has_waited = True
 
     def _add(self, name: str, value: Any) -> Any:
         try:

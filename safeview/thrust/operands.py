@@ -11,8 +11,8 @@ from ..viewers import Argument, Viewer, viewer
 
 
 class Array:
-    def __init__(self, name: str, argument: Argument) -> None:
-        self.name, self.argument, self.memory = name, argument, argument.memory
+    def __init__(self, name: str, argument: Argument, memory: Memory | None = None) -> None:
+        self.name, self._argument, self.memory = name, argument, memory or argument.memory
         self.shape, self.dtype = self.memory.shape, self.memory.dtype
 
     def __len__(self) -> int:
@@ -20,9 +20,7 @@ class Array:
 
     def over(self, memory: Memory) -> "Array":
         """The same argument, with other memory in its place."""
-        if memory is self.memory:
-            return self
-        return Array(self.name, self.argument.replace(memory=memory))
+        return self if memory is self.memory else Array(self.name, self._argument, memory)
 
     def head(self, length: int) -> "Array":
         return self.over(self.memory.part(0, length))
@@ -32,7 +30,8 @@ class Array:
 
     def viewer(self) -> Viewer:
         """Without a name of its own, reports give it the parameter's."""
-        return viewer(self.argument.replace(name=self.argument.name or self.name))
+        name = self._argument.name or self.name
+        return viewer(self._argument.replace(memory=self.memory, name=name))
 
     def reader(self) -> Callable[[Any], Any]:
         """Device code that gives an element."""

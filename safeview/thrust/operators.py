@@ -15,11 +15,17 @@ _UFUNCS = (
 )
 
 
-def ufunc_for(op: Any, run: Execution) -> np.ufunc:
+def find_ufunc(op: Any) -> np.ufunc | None:
     for ufunc, builtin in _UFUNCS:
         if op is builtin or op is ufunc:
             return ufunc
-    run.refuse("op", f"must be operator.add, operator.mul, min or max, not {op!r}", TypeError)
+    return None
+
+
+def ufunc_for(op: Any, run: Execution) -> np.ufunc:
+    if (ufunc := find_ufunc(op)) is None:
+        run.refuse("op", f"must be operator.add, operator.mul, min or max, not {op!r}", TypeError)
+    return ufunc
 
 
 def is_descending(compare: Any, run: Execution) -> bool:

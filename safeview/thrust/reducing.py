@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from ..backends.selection import load, uses_gpu
 from ..containers import conversion, transfer
+from ..memory import is_instance_of
 from ..policies import Policy, par
 from .execution import Execution, algorithm
 from .operands import Array, Counter, Operand
-from .operators import identity, ufunc_for
+from .operators import find_ufunc, identity, ufunc_for
 from .transforming import AtPosition, applied, dtype_of, in_parts, store
 
 _REDUCTIONS: dict[Any, str] = {
@@ -25,14 +27,27 @@ _SCANS: dict[Any, str] = {np.add: "cumsum", np.multiply: "cumprod"}
 def reduce(source: Any, init: Any = None, op: Any = operator.add, *, policy: Policy = par) -> Any:
     """Combines `init`, if it is given, and the elements. It returns a value, and so it waits."""
     __tracebackhide__ = True
+    queued = _queue_early(source, op) if init is None and policy is par else None
     run = Execution("reduce", policy, gives_value=True)
     source = run.input("source", source)
     run.require_numbers(source)
     reduction = _Reduction(run, op, init, source.shape[1:])
     with run:
+        if queued is not None:
+            return run.result(queued)
         if isinstance(source, Counter):
             return reduction.of_function(source.reader(), len(source), source.dtype)
         return reduction.of_array(source.array())
+
+
+def _queue_early(source: Any, op: Any) -> Any:
+    """The total of a plain CuPy vector, which takes little longer than to examine the call does."""
+    ufunc = find_ufunc(op)
+    if ufunc and is_instance_of(source, "cupy", "ndarray") and source.ndim == 1 and source.size:
+        is_numeric = source.dtype.kind in transfer.NUMERIC
+        if is_numeric and uses_gpu() and not load("cuda").is_lent(source):
+            return getattr(source, _REDUCTIONS[ufunc])()
+    return None
 
 
 @algorithm
@@ -121,17 +136,16 @@ def exclusive_scan(
     __tracebackhide__ = True
     run = Execution("exclusive_scan", policy)
     (source, out), ufunc = _declare_scan(run, source, out), ufunc_for(op, run)
-    neutral = identity(ufunc, out.dtype)
-    first = conversion.element(
-        neutral if init is None else init, out.memory, f"{run.title}: 'init'"
-    )
+    if init is not None:
+        init = conversion.element(init, out.memory, f"{run.title}: 'init'")
     with run:
         if len(out) == 0:
             return
         rest = out.over(out.memory.part(1, len(out)))
         _scan(run, ufunc, source.head(len(rest)), rest)
-        transfer.fill(out.memory.part(0, 1), first)
-        if np.any(first != neutral):
+        neutral = np.asarray(identity(ufunc, out.dtype))
+        transfer.fill(out.memory.part(0, 1), neutral if init is None else init)
+        if init is not None and np.any(init != neutral):
             getattr(run.xp, ufunc.__name__)(out.array()[:1], rest.array(), out=rest.array())
 
 

@@ -14,22 +14,27 @@ from .driver import api, check
 def as_cupy(memory: Memory) -> Any:
     """Without a copy. The array keeps the owner alive."""
     owner, address, shape, strides, dtype, *_ = memory
-    is_cupys = isinstance(owner, cupy.ndarray)
-    if is_cupys and (owner.data.ptr, owner.shape, owner.strides, owner.dtype) == memory[1:5]:
-        return owner
-    if memory.size == 0:
+    if 0 in shape:
         return cupy.empty(shape, dtype)
+    if isinstance(owner, cupy.ndarray):
+        offset = address - owner.data.ptr
+        if (offset, owner.shape, owner.strides, owner.dtype) == (0, shape, strides, dtype):
+            return owner
+        return cupy.ndarray(shape, dtype, owner.data + offset, strides)
     low, high = memory.span
     device = -1 if memory.device is None else memory.device
     lent = cupy.cuda.UnownedMemory(low, high - low, owner, device)
     return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(lent, address - low), strides)
 
 
+def is_lent(array: Any) -> bool:
+    """Whether this is a CuPy array over memory that CuPy does not own."""
+    return isinstance(array, cupy.ndarray) and type(array.data.mem) is cupy.cuda.UnownedMemory
+
+
 def outside_allocation(memory: Memory) -> str | None:
     """How memory that no library answers for strays from the driver's allocations, if it does."""
-    owner = memory.owner
-    is_lent = isinstance(owner, cupy.ndarray) and type(owner.data.mem) is cupy.cuda.UnownedMemory
-    if not (owner is None or is_lent) or memory.size == 0:
+    if not (memory.owner is None or is_lent(memory.owner)) or memory.size == 0:
         return None
     low, high = memory.span
     allocation = driver.allocation_at(low)

@@ -2,11 +2,11 @@
 
 import cupy
 
-from .arrays import as_cupy, copy_bytes, empty_pinned, is_pinned, outside_allocation
+from .arrays import as_cupy, copy_bytes, empty_pinned, is_lent, is_pinned, outside_allocation
 from .device import current_device
 from .driver import best_block_size, order
 from .staging import GpuStaging
-from .streams import cupy_stream, follow_producers, wait_for_stream
+from .streams import follow_producers, select_stream, wait_for_stream
 
 __all__ = [
     "GpuStaging",
@@ -14,12 +14,13 @@ __all__ = [
     "best_block_size",
     "copy_bytes",
     "cupy",
-    "cupy_stream",
     "current_device",
     "empty_pinned",
     "follow_producers",
+    "is_lent",
     "is_pinned",
     "order",
     "outside_allocation",
+    "select_stream",
     "wait_for_stream",
 ]

@@ -25,11 +25,12 @@ def follow_producers(arrays: Iterable[Any], stream: int | None) -> int:
     return stream
 
 
-def cupy_stream(handle: int) -> Any:
-    current = cupy.cuda.get_current_stream()
-    if handle == current.ptr:
-        return current
-    return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+def select_stream(handle: int) -> Any:
+    """Makes it CuPy's current one. Returns the context to leave, unless it was that already."""
+    if handle == cupy.cuda.get_current_stream().ptr:
+        return None
+    stream = SimpleNamespace(__cuda_stream__=lambda: (0, handle))
+    return cupy.cuda.Stream.from_external(stream).__enter__()
 
 
 def wait_for_stream() -> None:
