@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import types
 import weakref
 
 import numpy as np
@@ -14,6 +15,7 @@ from support import faults, marked_line
 
 import safeview as sv
 from safeview import thrust
+from safeview.backends.selection import uses_gpu
 
 CONTAINERS = [sv.HostVector, sv.DeviceVector, sv.DeviceBuffer]
 
@@ -208,3 +210,12 @@ def test_a_copy_of_a_buffer_is_its_own(duplicate):
         [(1, 2.5), (3, 4.5)],
     )
     assert "'records'" in repr(other)
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_the_cpu_does_not_read_gpu_memory(container):
+    if uses_gpu():
+        pytest.skip("the back end is not the CPU")
+    interface = {"shape": (4,), "typestr": "<f8", "data": (4096, False), "version": 3}
+    with pytest.raises(TypeError, match="in GPU memory, but the back end is the CPU"):
+        container(types.SimpleNamespace(__cuda_array_interface__=interface))

@@ -115,6 +115,7 @@ class DeviceBuffer(Viewer):
         """Waits and raises as `to_host` does, and returns a copy."""
         __tracebackhide__ = True
         memory, within = self._select(index)
+        self._wait()
         synchronize()
         return transfer.to_numpy(memory)[within]
 

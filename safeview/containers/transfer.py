@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..backends.selection import load, uses_gpu
-from ..memory import HostedDeviceArray, Memory, as_numpy, describe
+from ..memory import HostedDeviceArray, Memory, as_numpy, describe, is_gpu_memory
 
 NUMERIC = "biufc"
 
@@ -26,7 +26,11 @@ def as_array(memory: Memory) -> Any:
     if memory.dtype.kind not in NUMERIC:
         shape, strides = (*memory.shape, memory.dtype.itemsize), (*memory.strides, 1)
         memory = memory._replace(shape=shape, strides=strides, dtype=np.dtype(np.uint8))
-    return load("cuda").as_cupy(memory) if on_gpu(memory) else as_numpy(memory)
+    if on_gpu(memory):
+        return load("cuda").as_cupy(memory)
+    if is_gpu_memory(memory):
+        raise TypeError("the data is in GPU memory, but the back end is the CPU")
+    return as_numpy(memory)
 
 
 def duplicate(memory: Memory, on_device: bool) -> Memory:
