@@ -97,12 +97,6 @@ def test_a_chunked_fault_has_its_position_in_the_whole_input():
     assert out.tolist() == np.where(source, 0, 5).tolist()
 
 
-def test_a_result_of_the_wrong_length(backend):
-    fault = only_fault(thrust.transform, range(2), backend.zeros((2, 3)), lambda i: (i, i))
-    assert "not as long as an element of 'out'" in fault.message
-    assert fault.file == fault.launch_file
-
-
 def same(x):
     return x
 
@@ -126,7 +120,17 @@ REFUSED = {
     "'keys' must have rank 1": lambda a, o: thrust.sort(o.reshape(2, 2)),
     "'value' cannot be stored as int64": lambda a, o: thrust.fill(o, 0.5),
     "'value' has shape": lambda a, o: thrust.fill(o, (1, 2)),
-    "'step' cannot be stored": lambda a, o: thrust.sequence(o, 0, 0.5),
+    "'step' must be a whole number": lambda a, o: thrust.sequence(o[:3], 0, 0.5),
+    "the last value cannot be stored": lambda a, o: thrust.sequence(o, 2**63 - 2),
+    "an end of 'source' cannot be": lambda a, o: thrust.copy(range(255, 257), o.view("uint8")),
+    "a value that can be stored as int64, but returns none": lambda a, o: thrust.transform(
+        a, o, lambda x: None
+    ),
+    "must return a tuple of 2 numbers": lambda a, o: thrust.transform(a[:2], o.reshape(2, 2), same),
+    r"a tuple of 2 .* returns UniTuple.int64 x 3": lambda a, o: thrust.transform(
+        a[:2], o.reshape(2, 2), lambda x: (x, x, x)
+    ),
+    "a tuple of 4 numbers": lambda a, o: thrust.transform(a[:1], o.reshape(1, 4), lambda x: (x, x)),
     "'init' cannot be stored": lambda a, o: thrust.exclusive_scan(a, o, "one"),
     "'init' must be a number": lambda a, o: thrust.reduce(a, max),
     "'source' must be an array": lambda a, o: thrust.copy([1], o),
@@ -135,7 +139,7 @@ REFUSED = {
     "'source' is a null pointer": lambda a, o: thrust.copy(sv.device_ptr(0, 4, "int64"), o),
     "'function' must be a function": lambda a, o: thrust.transform(a, o, 3),
     "'function' must return a number": lambda a, o: thrust.transform_reduce(a, lambda x: (x, x)),
-    "policy is a keyword": lambda a, o: thrust.transform(a, a, o, min, sv.par),
+    "policy is a keyword": lambda a, o: thrust.transform(a, o, same, sv.par),
     "'policy' must be": lambda a, o: thrust.fill(o, 1, policy=None),
     "'chunk' must be a positive": lambda a, o: thrust.chunked_transform(
         range(4), np.zeros(4), same, chunk=0
@@ -158,6 +162,11 @@ def test_bad_input_is_refused_before_anything_is_written(backend, message):
         [1, 2, 3, 4],
         [8, 7, 6, 5],
     )
+
+
+def test_an_unsupported_dtype_has_the_parameters_name():
+    with pytest.raises(TypeError, match=r"cannot pass 'out' to 'thrust\.sequence'.* float16"):
+        thrust.sequence(np.zeros(2, "float16"))
 
 
 def test_host_and_device_do_not_mix():

@@ -103,9 +103,9 @@ def test_transform_of_two(backend, data):
 @property_test
 def test_transform_of_vectors(backend, data):
     values = numbers(data, ["float64"], element_shapes=[(3,)])
-    out = output_for(backend, data, values[:, :2])
-    thrust.transform(backend.array(values), out.array, lambda p: (p[2], p[0] + p[1]))
-    out.holds(np.column_stack([values[:, 2], values[:, 0] + values[:, 1]]))
+    out = output_for(backend, data, values)
+    thrust.transform(backend.array(values), out.array, lambda p: (p[2], p[0] + p[1], p[0] > 0))
+    out.holds(np.column_stack([values[:, 2], values[:, 0] + values[:, 1], values[:, 0] > 0]))
 
 
 def reduced(values, init, op):
@@ -189,6 +189,7 @@ def test_sorting(backend, compare, data):
 def test_lower_bound(backend, data):
     keys, value = np.sort(numbers(data, ["int8"])), data.draw(st.integers(-130, 130))
     assert thrust.lower_bound(backend.array(keys), value) == (keys.astype(int) < value).sum()
+    assert thrust.lower_bound(backend.array([*keys, np.nan]), np.nan) == len(keys)
     counted = ranges(data)
     compare = operator.lt if counted.step > 0 else operator.gt
     assert thrust.lower_bound(counted, value, compare) == sum(compare(x, value) for x in counted)

@@ -41,6 +41,8 @@ def test_lengths_and_bad_contents(container):
         container(-1)
     with pytest.raises(TypeError, match="a length or an array of numbers"):
         container(["a"])
+    with pytest.raises(TypeError, match="holds numbers, not object"):
+        container(3, object)
     with pytest.raises(OverflowError):
         container(range(300), "int8")
 
@@ -186,7 +188,8 @@ def test_an_old_viewer_does_not_hold_the_memory():
         (lambda b: b.reserve(2.5), r"reserve\(\) takes an integer"),
         (lambda b: b.resize(9, fill=0.5), "fill cannot be stored as int64"),
         (lambda b: b.append([1, 2, 3]), r"has shape \(3,\), but an element has \(2,\)"),
-        (lambda b: b.append(sv.DeviceVector(2)), "holds float64, which cannot be stored"),
+        (lambda b: b.append(sv.DeviceVector([0.5, 1])), "cannot be stored as int64"),
+        (lambda b: b.append(sv.DeviceVector([2**63, 1], "uint64")), "cannot be stored as int64"),
         (lambda b: b[1], "index 1 is out of bounds for the DeviceBuffer 'pairs'"),
         (lambda b: b[0.5], "takes an integer or a slice"),
         (np.asarray, "copy it with .to_host"),
@@ -198,6 +201,23 @@ def test_a_refused_change_loses_nothing(change, message):
     with pytest.raises((TypeError, ValueError, IndexError), match=message):
         change(buffer)
     assert sv.HostVector(view).tolist() == buffer.to_host().tolist() == [[1, 2]]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "good", "bad"),
+    [
+        ("i4,f4", (1, 2.5), (1.5, 2)),
+        ("i4,f4", np.zeros(1, "i4,f4"), np.zeros(1, "f4,i4")),
+        ([("p", "i4", (2,))], ([1, 2],), ([1, 2.5],)),
+        ("M8[D]", np.datetime64("2020-01-01T00"), np.datetime64("2020-01-01T12")),
+    ],
+)
+def test_records_and_dates_are_stored_whole_or_not_at_all(dtype, good, bad):
+    buffer = sv.DeviceBuffer(0, dtype)
+    buffer.append(good)
+    with pytest.raises(ValueError, match="cannot be stored"):
+        buffer.append(bad)
+    assert np.array_equal(buffer.to_host(), np.array(good, dtype).reshape(1))
 
 
 @pytest.mark.parametrize("duplicate", [copy.copy, lambda b: pickle.loads(pickle.dumps(b))])

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from support import ROOT, run_python
+from support import ROOT, run_python, safeview_run
 
 from safeview.backends.selection import uses_gpu
 
@@ -43,6 +43,13 @@ def test_the_simulation():
         "100 springs tore, with room for 16: growing",
         "torn: 100, starting with [0, 10, 20]; kinetic energy: 4.0000",
     ], result.stderr
+
+
+@pytest.mark.parametrize(("name", "status"), [("first", 1), ("simulation", 0)])
+def test_a_program_that_never_imports_numba_under_safeview_run(tmp_path, name, status):
+    result = safeview_run(tmp_path, ROOT / "examples" / f"{name}.py")
+    assert result.returncode == len(result.report["faults"]) == status, result.stderr
+    assert result.report["checked"]["launches"]
 
 
 def pip(*args):

@@ -41,6 +41,25 @@ def test_they_work_in_a_kernel_that_is_not_checked():
         assert out.tolist() == [1302, 4507]
 
 
+def test_flags_are_counted(launch):
+    @cuda.jit
+    def kernel(flags, out):
+        out[0] = thrust.reduce(flags)
+
+    out = np.zeros(1)
+    launch(sv.checked(kernel), (1, 1), np.array([True, False, True]), out)
+    assert out[0] == 2
+
+
+def test_the_other_algorithms_are_for_the_host(launch):
+    @cuda.jit
+    def kernel(data):
+        thrust.exclusive_scan(data, data)
+
+    with pytest.raises(Exception, match="exclusive_scan can only be called from the host"):
+        launch(sv.checked(kernel), (1, 1), np.zeros(2))
+
+
 def test_a_fault_blames_the_callers_line_and_variable(launch):
     @cuda.jit(device=True)
     def keep(row, spare):
@@ -110,7 +129,7 @@ def test_sorting_takes_n_log_n_comparisons(launch, keys):
     ("data", "message"),
     [
         (np.zeros((2, 2)), "thrust.sort needs 'data' to have rank 1 here, but it has 2"),
-        (np.zeros(2, "i4,i4"), "thrust.sort sorts numbers, but 'data' holds records"),
+        (np.zeros(2, "i4,i4"), "thrust.sort orders numbers, but 'data' holds records"),
         (sv.viewer(np.array([2, 1])).as_const(), "writes to 'data', which is const"),
     ],
 )

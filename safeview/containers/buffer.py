@@ -40,7 +40,7 @@ class DeviceBuffer(Viewer):
         if dtype is not None and np.dtype(dtype).shape and element_shape is None:
             dtype, element_shape = np.dtype(dtype).base, np.dtype(dtype).shape
         extents = () if element_shape is None else self._extents(element_shape)
-        if (n := conversion.length(n_or_data, "DeviceBuffer")) is not None:
+        if (n := conversion.length(n_or_data, dtype, "DeviceBuffer")) is not None:
             self._storage = transfer.empty((n, *extents), np.dtype(dtype), on_device=True)
             transfer.fill(self._storage, np.zeros((), self._storage.dtype))
         else:
@@ -197,10 +197,10 @@ class DeviceBuffer(Viewer):
             if as_argument(values).kind.null:
                 raise ValueError(f"{title} is a null pointer")
             memory = as_argument(values).memory
-            if not conversion.can_store(memory.dtype, self.dtype):
-                raise TypeError(
-                    f"{title} holds {memory.dtype}, which cannot be stored as {self.dtype}"
-                )
+            if not np.can_cast(
+                memory.dtype, self.dtype, "no" if self.dtype.kind in "VMm" else "safe"
+            ):
+                memory = describe(conversion.exactly(transfer.to_numpy(memory), self.dtype, title))
         else:
             memory = describe(conversion.exactly(values, self.dtype, title))
         if memory.shape == wanted:

@@ -1,5 +1,6 @@
 """Turns what users give into elements, and refuses a conversion that would drop part of one."""
 
+import contextlib
 import numbers
 import reprlib
 from typing import Any
@@ -27,20 +28,27 @@ def on_host(value: Any) -> np.ndarray:
 
 
 def exactly(value: Any, dtype: np.dtype[Any], title: str) -> np.ndarray:
-    """Host data as an array of `dtype`. Only a float may be rounded, and only to a float."""
+    """A value as a host array of `dtype`. Only a float may be rounded, and only to a float."""
     value = on_host(value) if is_array(value) else value
-    try:
-        if dtype.kind not in _BREADTH:
+    with contextlib.suppress(TypeError, ValueError, OverflowError), np.errstate(invalid="ignore"):
+        if _fits(value, dtype):
             return np.array(value, dtype)
-        given = np.asarray(value)
-        if given.dtype.kind in _BREADTH and (given.dtype.kind != "c" or dtype.kind == "c"):
-            with np.errstate(invalid="ignore"):
-                converted = np.array(value, dtype)
-            if dtype.kind in "fc" or np.array_equal(converted, given):
-                return converted
-    except (TypeError, ValueError, OverflowError):
-        pass
     raise ValueError(f"{title} cannot be stored as {dtype}: it is {reprlib.repr(value)}")
+
+
+def _fits(value: Any, dtype: np.dtype[Any]) -> bool:
+    if dtype.names:
+        if isinstance(value, np.ndarray | np.void):
+            return value.dtype == dtype
+        fields = np.array(value, [(name, object, dtype[name].shape) for name in dtype.names])
+        return all(_fits(fields[name].tolist(), dtype[name].base) for name in dtype.names)
+    given = np.asarray(value)
+    if dtype.kind not in _BREADTH:
+        is_time = given.dtype.kind in "Mm"
+        return not is_time or np.array_equal(given.astype(dtype), given, equal_nan=True)
+    if given.dtype.kind not in _BREADTH or (given.dtype.kind == "c" and dtype.kind != "c"):
+        return False
+    return dtype.kind in "fc" or np.array_equal(np.array(value, dtype), given)
 
 
 def element(value: Any, memory: Memory, title: str) -> np.ndarray:
@@ -51,8 +59,10 @@ def element(value: Any, memory: Memory, title: str) -> np.ndarray:
     return converted
 
 
-def length(n_or_data: Any, container: str) -> int | None:
+def length(n_or_data: Any, dtype: Any, container: str) -> int | None:
     """None for data."""
+    if np.dtype(dtype).hasobject or np.dtype(dtype).kind in "US":
+        raise TypeError(f"a {container} holds numbers, not {np.dtype(dtype)}")
     if not isinstance(n_or_data, numbers.Integral) or isinstance(n_or_data, bool):
         return None
     if n_or_data < 0:

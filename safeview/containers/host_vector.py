@@ -22,7 +22,7 @@ class HostVector(np.ndarray):
 
     def __new__(cls, n_or_data: Any, dtype: Any = None) -> Self:
         __tracebackhide__ = True
-        if (n := conversion.length(n_or_data, "HostVector")) is not None:
+        if (n := conversion.length(n_or_data, dtype, "HostVector")) is not None:
             vector = _allocate((n,), np.dtype(dtype)).view(cls)
             vector[...] = np.zeros((), vector.dtype)
             return vector
@@ -46,8 +46,6 @@ class HostVector(np.ndarray):
 
 
 def _allocate(shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray:
-    if dtype.hasobject or dtype.kind in "US":
-        raise TypeError(f"a HostVector holds numbers, not {dtype}")
     if uses_gpu():
         return load("cuda").empty_pinned(shape, dtype, is_pooled=False)
     return np.empty(shape, dtype)

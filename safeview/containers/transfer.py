@@ -41,7 +41,9 @@ def duplicate(memory: Memory, on_device: bool) -> Memory:
 
 def to_numpy(memory: Memory) -> np.ndarray:
     """A copy. It waits for the stream."""
-    return duplicate(memory, on_device=False).owner
+    made = empty(memory.shape, memory.dtype, on_device=False)
+    assign(made, memory)
+    return made.owner
 
 
 def assign(target: Memory, source: Memory) -> None:

@@ -30,7 +30,7 @@ class DeviceVector(_Base):
     __module__ = "safeview"
 
     def __new__(cls, n_or_data: Any, dtype: Any = None) -> Self:
-        if (n := conversion.length(n_or_data, "DeviceVector")) is not None:
+        if (n := conversion.length(n_or_data, dtype, "DeviceVector")) is not None:
             return arrays.zeros(n, float if dtype is None else dtype).view(type=cls)
         data, dtype = conversion.contents(n_or_data, dtype, "DeviceVector")
         vector = arrays.empty(data.shape, dtype).view(type=cls)

@@ -23,6 +23,10 @@ def in_kernel(algorithm: Any) -> Any:
     return getattr(algorithm, IN_KERNEL)
 
 
+def host_only(algorithm: Any) -> str:
+    return f"thrust.{algorithm.__name__} can only be called from the host"
+
+
 def is_inlined(closure: Closure) -> bool:
     return is_in_algorithm(closure.code.code.co_filename)
 
@@ -55,7 +59,6 @@ def misuse(algorithm: str, array: str, rank: int, indices: int, holds_records: b
     """Why an access that an algorithm makes cannot be allowed, if it cannot."""
     if rank != indices:
         return f"thrust.{algorithm} needs {array!r} to have rank {indices} here, but it has {rank}"
-    # Numba holds a record by its address, so a swap would lose one.
-    if holds_records and algorithm == "sort":
-        return f"thrust.sort sorts numbers, but {array!r} holds records"
+    if holds_records and algorithm in ("sort", "lower_bound"):
+        return f"thrust.{algorithm} orders numbers, but {array!r} holds records"
     return None

@@ -293,7 +293,7 @@ class Rewrite:
         if isinstance(value, AttributeError | NameError):
             raise Problem(f"cannot read {spelling!r}: {value}", loc)
         if algorithms.is_algorithm(value):
-            raise Problem(f"thrust.{value.__name__} can only be called from the host", loc)
+            raise Problem(algorithms.host_only(value), loc)
         if self._library_substitute(value, loc) is None and (
             isinstance(value, list | dict | set) or not self._compiler.can_type(value)
         ):

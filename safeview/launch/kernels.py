@@ -1,6 +1,7 @@
 """Launches an ordinary `@cuda.jit` kernel with checks."""
 
 import functools
+import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -94,9 +95,17 @@ def prepare_simulator() -> None:
 @functools.cache
 def intercept_launches() -> Any:
     """Returns the back end's `hooks`. It starts no CUDA context."""
-    hooks: Any
     if uses_simulator():
         choose_simulator()
+    # In a whole-program run this import calls us in turn, so it must not come from `hooks`.
+    importlib.import_module("numba.cuda")
+    return _install_hooks()
+
+
+@functools.cache
+def _install_hooks() -> Any:
+    hooks: Any
+    if uses_simulator():
         from ..backends.simulator import hooks
     else:
         from ..backends.cuda import hooks

@@ -75,14 +75,14 @@ def sequence(out: Any, start: Any = 0, step: Any = 1, *, policy: Policy = par) -
     run = Execution("sequence", policy)
     out = run.output("out", out)
     run.require_numbers(out, rank=1)
-    # A negative step suits unsigned elements too, and floats are rounded only once.
+    start, step = run.number("start", start).item(), run.number("step", step).item()
+    for name, value in (("'start'", start), ("the last value", start + (len(out) - 1) * step)):
+        conversion.exactly(value if len(out) else start, out.dtype, f"{run.title}: {name}")
+    # Integers wrap alike in 64 bits, so a negative step suits unsigned ones too.
     wide = np.dtype({"f": "f8", "c": "c16"}.get(out.dtype.kind, "i8"))
-    for name, number in (("start", start), ("step", step)):
-        if np.ndim(number):
-            run.refuse(name, f"must be a number, not {number!r}", TypeError)
-    conversion.exactly(start, out.dtype, f"{run.title}: 'start'")
-    first = conversion.on_host(start).astype(wide)[()]
-    stride = conversion.exactly(step, wide, f"{run.title}: 'step'")[()]
+    if wide.kind == "i" and not float(step).is_integer():
+        run.refuse("step", f"must be a whole number for {out.dtype}, not {step}")
+    first, stride = (np.asarray(each).astype(wide)[()] for each in (start, step))
     with run:
         store(run, lambda i: first + i * stride, out)
 

@@ -55,8 +55,10 @@ class Execution:
         operand: Operand
         if isinstance(value, range):
             ends = (value.start, value.step, *value[-1:])
-            if value[MAX_COUNT:] or not all(-(2**63) <= end < 2**63 for end in ends):
-                self.refuse(name, f"is too long, or does not fit in 64 bits: it is {value}")
+            if value[MAX_COUNT:]:
+                self.refuse(name, f"is too long: a range may have {MAX_COUNT:,} numbers at most")
+            if not all(-(2**63) <= end < 2**63 for end in ends):
+                self.refuse(name, f"does not fit in 64 bits: it is {value}")
             operand = Counter(name, value)
         else:
             operand = self.array(name, value)
@@ -98,7 +100,14 @@ class Execution:
             )
         return out.head(length)
 
-    def callback(self, name: str, function: Any) -> Any:
+    def number(self, name: str, value: Any) -> Any:
+        """As a NumPy scalar."""
+        found = conversion.on_host(value)
+        if found.shape or found.dtype.kind not in transfer.NUMERIC:
+            self.refuse(name, f"must be a number, not {reprlib.repr(value)}", TypeError)
+        return found[()]
+
+    def callback(self, name: str, function: Any) -> None:
         """The arrays that it captures count as the algorithm's own."""
         if not callable(function):
             self.refuse(name, f"must be a function, not {reprlib.repr(function)}", TypeError)
@@ -109,7 +118,6 @@ class Execution:
             for spelling, value in zip(captures.spellings, captures.values, strict=True):
                 if isinstance(value, Viewer) or is_array(value):
                     self._add(spelling, value)
-        return function
 
     def require_same_length(self, operand: Operand, like: Operand) -> None:
         if len(operand) != len(like):
@@ -131,6 +139,9 @@ class Execution:
         if not conversion.can_store(source.dtype, out.dtype):
             reason = f"holds {out.dtype}, which cannot store the {source.dtype} of {source.name!r}"
             self.refuse(out.name, reason, TypeError)
+        if isinstance(source, Counter):
+            ends = [*source.numbers[:1], *source.numbers[-1:]]
+            conversion.exactly(ends, out.dtype, f"{self.title}: an end of {source.name!r}")
 
     def __enter__(self) -> Self:
         self.gpu = gpu_for(self.placed, self.title)

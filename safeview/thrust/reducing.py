@@ -82,6 +82,8 @@ class _Reduction:
         self, run: Execution, op: Any, init: Any = None, element_shape: tuple[int, ...] = ()
     ) -> None:
         self._run, self._ufunc = run, ufunc_for(op, run)
+        if callable(init):
+            run.refuse("init", "must be a number; pass an operator as op=", TypeError)
         if init is not None and type(init) not in (bool, int, float, complex):
             init = conversion.on_host(init)
             if init.dtype.kind not in transfer.NUMERIC or init.shape not in ((), element_shape):

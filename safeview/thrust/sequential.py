@@ -57,7 +57,8 @@ def lower_bound(keys: Any, value: Any, compare: Any = operator.lt) -> int:
     low, high = 0, len(keys)
     while low < high:
         middle = (low + high) // 2
-        if compare(keys[middle], value):
+        key = keys[middle]
+        if key == key and (value != value or compare(key, value)):
             low = middle + 1
         else:
             high = middle

@@ -3,7 +3,6 @@
 import operator
 from typing import Any
 
-from ..containers import conversion
 from ..policies import Policy, par
 from . import sequential
 from .execution import Execution, algorithm
@@ -52,14 +51,12 @@ def lower_bound(keys: Any, value: Any, compare: Any = operator.lt, *, policy: Po
     """The first position in the sorted `keys` whose element does not come before `value`."""
     __tracebackhide__ = True
     run = Execution("lower_bound", policy, gives_value=True)
-    keys, value = run.input("keys", keys), conversion.on_host(value)
+    keys, value = run.input("keys", keys), run.number("value", value)
     is_descending(compare, run)
     run.require_numbers(keys, rank=1)
-    if value.shape or value.dtype.kind not in "biufc":
-        run.refuse("value", f"must be a number, not {value!r}", TypeError)
     with run:
         elements = keys.numbers if isinstance(keys, Counter) else keys.array()
-        return sequential.lower_bound(elements, value[()], compare)
+        return sequential.lower_bound(elements, value, compare)
 
 
 def _mirrored(array: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
+from ..containers.transfer import NUMERIC
 from ..launch.for_each import result_type
 from ..policies import Policy, par
 from .execution import Execution, algorithm
@@ -13,6 +14,9 @@ from .operands import Array, Operand, scratch
 
 # Results that are only reduced or counted are held this many at a time.
 SCRATCH_ELEMENTS = 1 << 24
+
+WIDEST_VECTOR = 32
+_REAL = (types.Boolean, types.Integer, types.Float)
 
 # Device code that takes a position in the input.
 AtPosition = Callable[[Any], Any]
@@ -36,17 +40,20 @@ def transform(source: Any, *rest: Any, policy: Policy = par) -> None:
 
 def declare(run: Execution, source: Any, rest: Sequence[Any]) -> tuple[list[Operand], Array, Any]:
     """The inputs, the output and the function of a transform."""
+    if any(isinstance(each, Policy) for each in rest):
+        raise TypeError(f"{run.title}: policy is a keyword, so write policy=...")
     if len(rest) not in (2, 3):
         raise TypeError(
             f"{run.title} takes (source, out, function) or (source, other, out, function), "
-            f"but is given {1 + len(rest)} arguments; policy is a keyword"
+            f"but is given {1 + len(rest)} arguments"
         )
     *others, out, function = rest
     first = run.input("source", source)
     inputs = [first, *(run.input("other", other, like=first) for other in others)]
     out = run.output("out", out, len(first))
-    if len(out.shape) > 2:
-        run.refuse("out", f"must hold numbers or vectors, but has shape {out.shape}")
+    if len(out.shape) > 2 or (out.shape[1:] and not 0 < out.shape[1] <= WIDEST_VECTOR):
+        wanted = f"numbers, or vectors of up to {WIDEST_VECTOR}"
+        run.refuse("out", f"must hold {wanted}, but has shape {out.shape}")
     return inputs, out, function
 
 
@@ -61,21 +68,61 @@ def store(run: Execution, value_at: AtPosition, out: Array, begin: int = 0) -> N
     """Fills `out` with the values from position `begin` on. A fault gives that position."""
     target = out.viewer()
 
-    def store_value(i: int) -> None:
-        target[i - begin] = value_at(i)
+    if out.shape[1:]:
+        unpack = _unpacker(out.shape[1])
 
-    def store_vector(i: int) -> None:
-        items, element = value_at(i), target[i - begin]
-        if len(items) != len(element):
-            raise ValueError("the function's result is not as long as an element of 'out'")
-        for k in range(len(items)):
-            element[k] = items[k]
+        def store_at(i: int) -> None:
+            unpack(value_at(i), target[i - begin])
+    else:
 
-    run.for_each(range(begin, begin + len(out)), store_vector if out.shape[1:] else store_value)
+        def store_at(i: int) -> None:
+            target[i - begin] = value_at(i)
+
+    try:
+        run.for_each(range(begin, begin + len(out)), store_at)
+    except TypeError:
+        # Numba's own error for a result that does not suit the output would show only our code.
+        _refuse_result(run, _result_type(run, value_at), out)
+        raise
+
+
+def _unpacker(width: int) -> Callable[[Any, Any], None]:
+    """Device code that stores a tuple in a row. A loop could not take items of several types."""
+    if width == 1:
+
+        def unpack(items: Any, row: Any) -> None:
+            (row[0],) = items
+    else:
+        unpack_rest = _unpacker(width - 1)
+
+        def unpack(items: Any, row: Any) -> None:
+            row[0] = items[0]
+            unpack_rest(items[1:], row[1:])
+
+    return unpack
+
+
+def _result_type(run: Execution, value_at: AtPosition) -> Any:
+    return types.unliteral(result_type(run.named(lambda i: value_at(i))))
+
+
+def _refuse_result(run: Execution, found: Any, out: Array) -> None:
+    is_vector, is_complex = len(out.shape) > 1, out.dtype.kind == "c"
+    items = list(found) if isinstance(found, types.BaseTuple) else [found]
+    allowed = (types.Boolean, types.Number) if is_complex else _REAL
+    shape = (len(items),) if isinstance(found, types.BaseTuple) else ()
+    if shape != out.shape[1:] or (
+        out.dtype.kind in NUMERIC and not all(isinstance(item, allowed) for item in items)
+    ):
+        wanted = f"a tuple of {out.shape[1]} numbers" if is_vector else "a value"
+        raise TypeError(
+            f"{run.title}: the function must return {wanted} that can be stored as {out.dtype}, "
+            f"but returns {found}"
+        ) from None
 
 
 def dtype_of(run: Execution, value_at: AtPosition) -> np.dtype[Any]:
-    found = types.unliteral(result_type(run.named(lambda i: value_at(i))))
+    found = _result_type(run, value_at)
     if not isinstance(found, types.Number | types.Boolean):
         run.refuse("function", f"must return a number, not {found}", TypeError)
     return np.dtype(found.name)

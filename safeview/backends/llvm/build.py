@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.core import types
 
+from ...instrument import algorithms
 from ...instrument.closures import Closure
 from ...instrument.problems import Failure
 from ...runtime.sites import SiteTable
@@ -67,6 +68,8 @@ def _type(target: Target, request: Request, at: int) -> Any:
         return numba_type(request.values[at], target)
     except ValueError as error:
         name = request.spellings[at]
+        if algorithms.is_inlined(request.closure):  # Its own variables mean nothing to the user.
+            name = getattr(request.values[at], "name", None) or name
         raise TypeError(f"cannot pass {name!r} to {request.closure.name!r}: {error}") from None
 
 

@@ -10,6 +10,7 @@ from numba.cuda.simulator.kernelapi import FakeCUDAAtomic
 
 from ...runtime import layout
 from .monitor import Monitor
+from .subscripts import algorithm_in
 
 _ATOMICS = FakeCUDAAtomic()
 
@@ -88,7 +89,10 @@ class CheckedArray(np.ndarray):
         if not isinstance(index, str):
             records = self.dtype.names is not None
             index = self._monitor.check(frame, "read", self._tag, self.shape, index, False, records)
-        return for_kernel(self.view(np.ndarray)[index], self._monitor, self._tag)
+        value = self.view(np.ndarray)[index]
+        if isinstance(value, np.bool_) and algorithm_in(frame):
+            return bool(value)  # Numba adds these as Python does, and NumPy with `or`.
+        return for_kernel(value, self._monitor, self._tag)
 
     def write(self, frame: FrameType, index: Any, value: Any, is_method: bool = False) -> None:
         if not isinstance(index, str):

@@ -8,6 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from ...instrument import algorithms
 from ...instrument.bytecode import with_nested
 from ...instrument.closures import Capture, Closure, Group, Path, Slot
 from ...instrument.rewrite import call_signature, stand_in
@@ -70,6 +71,8 @@ class Twins:
     def _constant(self, value: Any) -> Any:
         if isinstance(value, tuple):
             return tuple.__new__(type(value), map(self._constant, value))
+        if algorithms.is_algorithm(value):
+            raise TypeError(algorithms.host_only(value))
         if value is numba:
             return _Overlay(numba, {"cuda": self._api})
         if isinstance(value, np.ndarray):
