@@ -66,6 +66,21 @@ def _in_turn(source: Any, out: Any, function: Any, on_device: Any) -> None:
     on_device.get(out=out)
 
 
+def _both_ways(source: Any, out: Any, on_device: Any, streams: list[Any]) -> None:
+    on_device.set(source, streams[0])
+    on_device.get(streams[1], out=out, blocking=False)
+    for stream in streams:
+        stream.synchronize()
+
+
+def bus_alone(scale: float, samples: int) -> float:
+    """One upload and one download of pinned memory at once, which no chunked transform can beat."""
+    hosts = [sv.HostVector(int(2**28 * scale), "f4") for _ in range(2)]
+    streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
+    on_device = cupy.empty(hosts[0].shape, "f4")
+    return _compare(samples, functools.partial(_both_ways, *hosts, on_device, streams))[0]
+
+
 def chunked(scale: float, samples: int) -> Iterator[Row]:
     data = np.random.default_rng(0).random(int(2**28 * scale), "f4")
     on_device = cupy.empty(data.shape, data.dtype)

@@ -73,6 +73,8 @@ def algorithms(options: argparse.Namespace) -> None:
     heading("From host to host", "In turn, ms", "`chunked_transform`")
     for name, times in algorithm_times.chunked(options.scale, options.samples):
         timed_row(name, times)
+    floor = algorithm_times.bus_alone(options.scale, options.samples)
+    print(f"\nAn upload beside a download, with no kernel, takes {floor:.1f} ms.")
 
 
 def cpu(options: argparse.Namespace) -> None:

@@ -1,10 +1,12 @@
 """`HostVector` and `DeviceBuffer`."""
 
 import copy
+import functools
 import gc
 import pickle
 import types
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -45,6 +47,20 @@ def test_lengths_and_bad_contents(container):
         container(3, object)
     with pytest.raises(OverflowError):
         container(range(300), "int8")
+
+
+def test_a_new_thread_can_start_with_any_operation():
+    vector, buffer = sv.DeviceVector([1, 2]), sv.DeviceBuffer([1, 2])
+    address = sv.raw_pointer_cast(vector)
+    for first_use in (
+        *(functools.partial(container, [1, 2]) for container in CONTAINERS),
+        lambda: sv.HostVector(vector),
+        lambda: sv.device_ptr(address, 2, "int64"),
+        lambda: buffer.append([]) or buffer.reserve(9) or buffer,
+        lambda: [1, thrust.reduce(vector, op=max)],
+    ):
+        with ThreadPoolExecutor(1) as thread:
+            assert sv.HostVector(thread.submit(first_use).result()).tolist() == [1, 2]
 
 
 def test_a_host_vector_runs_on_the_cpu_and_raises_before_it_copies():

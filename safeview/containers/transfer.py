@@ -1,11 +1,12 @@
 """Allocates, copies and fills memory wherever it is. A GPU does so on CuPy's current stream."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from ..backends.selection import load, uses_gpu
-from ..memory import HostedDeviceArray, Memory, as_numpy, describe, is_gpu_memory
+from ..memory import HostedDeviceArray, Memory, as_numpy, c_strides, describe, is_gpu_memory
 
 NUMERIC = "biufc"
 
@@ -14,9 +15,12 @@ def on_gpu(memory: Memory) -> bool:
     return memory.on_device and uses_gpu()
 
 
-def empty(shape: tuple[int, ...], dtype: Any, on_device: bool) -> Memory:
+def empty(shape: tuple[int, ...], dtype: np.dtype[Any], on_device: bool) -> Memory:
     if on_device and uses_gpu():
-        return describe(load("cuda").cupy.empty(shape, dtype))
+        # As bytes, since CuPy has no dates.
+        size, strides = math.prod(shape) * dtype.itemsize, c_strides(shape, dtype.itemsize)
+        memory = describe(load("cuda").cupy.empty(size, np.uint8))
+        return memory._replace(shape=shape, strides=strides, dtype=dtype)
     array = np.empty(shape, dtype)
     return describe(array.view(HostedDeviceArray) if on_device else array)
 
@@ -51,6 +55,7 @@ def assign(target: Memory, source: Memory) -> None:
     if not (on_gpu(target) or on_gpu(source)):
         return copy(target, source)
     cuda = load("cuda")
+    cuda.current_context_id()  # A new thread has no context yet.
     cuda.follow_producers([source.owner], None)
     copy(target, source)
     if not all(isinstance(each.owner, cuda.cupy.ndarray) for each in (target, source)):

@@ -36,6 +36,7 @@ def outside_allocation(memory: Memory) -> str | None:
     """How memory that no library answers for strays from the driver's allocations, if it does."""
     if not (memory.owner is None or is_lent(memory.owner)) or memory.size == 0:
         return None
+    driver.current_context_id()  # A new thread has no context yet.
     low, high = memory.span
     allocation = driver.allocation_at(low)
     if not allocation:

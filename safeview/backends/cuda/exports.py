@@ -4,7 +4,7 @@ import cupy
 
 from .arrays import as_cupy, copy_bytes, empty_pinned, is_lent, is_pinned, outside_allocation
 from .device import current_device
-from .driver import best_block_size, order
+from .driver import best_block_size, current_context_id, order
 from .staging import GpuStaging
 from .streams import follow_producers, select_stream, wait_for_stream
 
@@ -14,6 +14,7 @@ __all__ = [
     "best_block_size",
     "copy_bytes",
     "cupy",
+    "current_context_id",
     "current_device",
     "empty_pinned",
     "follow_producers",
