@@ -86,7 +86,7 @@ def chunked(scale: float, samples: int) -> Iterator[Row]:
     on_device = cupy.empty(data.shape, data.dtype)
     for memory, host in (("Pinned", sv.HostVector), ("Pageable", np.array)):
         source, plain, overlapped = host(data), host(data), host(data)
-        for turns in (1, 1000):
+        for turns in (1, 1000, 2000):
             function = _iterated(turns)
             times = _compare(
                 samples,
