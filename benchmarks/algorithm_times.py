@@ -74,7 +74,7 @@ def _both_ways(source: Any, out: Any, on_device: Any, streams: list[Any]) -> Non
 
 
 def bus_alone(scale: float, samples: int) -> float:
-    """One upload and one download of pinned memory at once, which no chunked transform can beat."""
+    """One upload and one download of pinned memory at once: the floor of a chunked transform."""
     hosts = [sv.HostVector(int(2**28 * scale), "f4") for _ in range(2)]
     streams = [cupy.cuda.Stream(non_blocking=True) for _ in range(2)]
     on_device = cupy.empty(hosts[0].shape, "f4")
