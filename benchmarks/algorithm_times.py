@@ -7,8 +7,8 @@ from typing import Any
 
 import cupy
 import numpy as np
+from compiler import float32
 from modes import medians
-from numba import float32
 
 import safeview as sv
 from safeview import thrust

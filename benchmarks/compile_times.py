@@ -7,8 +7,8 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+from compiler import cuda
 from modes import MODES, launching, medians
-from numba import cuda
 from workloads import Workload
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from compiler import cuda
 from modes import launching, medians
-from numba import cuda
 from workloads import saxpy
 
 import safeview as sv

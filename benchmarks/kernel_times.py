@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import cupy
+from compiler import cuda
 from modes import launching, medians
-from numba import cuda
 from workloads import WORKLOADS, Workload
 
 import safeview as sv

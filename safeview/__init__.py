@@ -74,6 +74,7 @@ def __dir__() -> list[str]:
 # Numba reads this when it is imported, so unlike the other back ends it cannot wait for first use.
 if os.environ.get("SAFEVIEW_BACKEND") == "simulator":
     os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
+    importlib.import_module(".backends.simulator.mlir_imports", __name__).redirect()
 
 if RUN_VARIABLE in os.environ:
     importlib.import_module(".whole_program.member", __name__).join_run()

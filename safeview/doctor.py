@@ -9,13 +9,21 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from .backends import selection
+from .backends import compilers, selection
 from .settings import checks_enabled
 
-_PACKAGES = ("safeview", "numpy", "numba", "numba-cuda", "cupy-cuda12x", "cupy-cuda13x")
+_PACKAGES = (
+    "safeview",
+    "numpy",
+    "numba",
+    "numba-cuda",
+    "numba-cuda-mlir",
+    "cupy-cuda12x",
+    "cupy-cuda13x",
+)
 _SELF_TEST = """
 import safeview as sv
-from numba import cuda
+from {compiler} import cuda
 
 @cuda.jit
 def kernel(ordinary):
@@ -41,8 +49,10 @@ def diagnose() -> int:
     _show("CUDA driver", f"{version // 1000}.{version % 1000 // 10}" if version else "not found")
     _show("GPUs", ", ".join(f"{at}: {name}" for at, name in enumerate(names)) or "none")
     try:
-        _show("back end", _backend(gpus))
-        failure = _self_test() if checks_enabled() else "SAFEVIEW=off turns all checks off"
+        backend, used = _backend(gpus)
+        _show("back end", backend)
+        packages = [each.module.partition(".")[0] for each in used] or ["numba"]
+        failure = next(filter(None, map(_self_test, packages)), None)
     except (RuntimeError, ValueError) as error:
         failure = str(error)
     _show(
@@ -53,23 +63,26 @@ def diagnose() -> int:
 
 
 def _show(topic: str, finding: str) -> None:
-    print(f"{topic:<14}{finding}", flush=True)
+    print(f"{topic:<17}{finding}", flush=True)
 
 
-def _backend(gpus: selection.Gpus) -> str:
+def _backend(gpus: selection.Gpus) -> tuple[str, list[compilers.Compiler]]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         if selection.can_use_gpu(lambda: gpus):
-            return "cuda"
+            usable = compilers.usable()
+            return f"cuda, with {' and '.join(each.name for each in usable)}", usable
     chosen = "cpu for for_each, and Numba's simulator under safeview run"
-    return "; ".join([chosen, *(str(warning.message) for warning in caught)])
+    return "; ".join([chosen, *(str(warning.message) for warning in caught)]), []
 
 
-def _self_test() -> str | None:
+def _self_test(package: str) -> str | None:
     """What went wrong, if anything."""
+    if not checks_enabled():
+        return "SAFEVIEW=off turns all checks off"
     with tempfile.TemporaryDirectory() as folder:
         script, report = Path(folder, "self_test.py"), Path(folder, "report.json")
-        script.write_text(_SELF_TEST)
+        script.write_text(_SELF_TEST.format(compiler=package))
         # So that the user's own settings cannot hide the faults.
         Path(folder, "pyproject.toml").write_text("[tool.safeview]\nkeep-going = true\n")
         command = [sys.executable, "-m", "safeview", "run", "--json", str(report), str(script)]

@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OUR_FRAMES = ("safeview.", "numba.cuda.dispatcher", "numba.cuda.simulator")
+_OUR_FRAMES = ("safeview.", "numba.cuda.dispatcher", "numba.cuda.simulator", "numba_cuda_mlir.")
 _open_labels: ContextVar[tuple[str, ...]] = ContextVar("safeview_labels", default=())
 
 

@@ -17,6 +17,11 @@ def requested_backend() -> str | None:
     return _choice("SAFEVIEW_BACKEND", "cuda", "cpu", "simulator")
 
 
+@functools.cache
+def requested_compiler() -> str | None:
+    return _choice("SAFEVIEW_COMPILER", "numba-cuda", "numba-cuda-mlir")
+
+
 def _choice(variable: str, *allowed: str) -> str | None:
     value = os.environ.get(variable, "").strip().lower()
     if value and value not in allowed:

@@ -24,6 +24,8 @@ class ArrayKind(NamedTuple):
     null: bool
     # Equal dtypes can differ in this, and Numba loads the fields of an aligned one in one piece.
     is_aligned_struct: bool
+    # Whether each element is aligned, and the strides are whole elements.
+    is_aligned: bool
 
 
 @functools.lru_cache(1024)
@@ -35,7 +37,12 @@ def _kind_and_size(
     if len(shape) > MAX_RANK:
         raise ValueError(f"an array may have {MAX_RANK} dimensions at most, not {len(shape)}")
     layout = layout_of(shape, strides, dtype.itemsize)
-    return ArrayKind(dtype, len(shape), layout, *flags), math.prod(shape)
+    *others, is_struct_aligned, is_address_aligned = flags
+    is_aligned = is_address_aligned and (is_struct_aligned or not dtype.fields)
+    is_aligned &= dtype.itemsize > 0 and not any(stride % dtype.itemsize for stride in strides)
+    return ArrayKind(dtype, len(shape), layout, *others, is_struct_aligned, is_aligned), math.prod(
+        shape
+    )
 
 
 class Lease:
@@ -69,7 +76,13 @@ class Argument:
         self.name, self.lease = name, lease
         if lease is not None:
             lease.borrowers.add(self)
-        flags = (readonly, allows_negative, null, dtype.isalignedstruct)
+        flags = (
+            readonly,
+            allows_negative,
+            null,
+            dtype.isalignedstruct,
+            not address % dtype.alignment,
+        )
         self.kind, size = _kind_and_size(shape, strides, dtype, *flags)
         self.flags = ALLOWS_NEGATIVE * allows_negative | NULL * null
         # The tail of Numba's array structure.

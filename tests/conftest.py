@@ -1,12 +1,12 @@
-import types
-
 import numpy as np
 import pytest
-from support import H100, compile_kernel, only_compiles, ptx_of
+from compiler import pretend_h100
+from support import compile_kernel, h100_target, only_compiles, ptx_of
 
 import safeview as sv
 from safeview.backends.selection import uses_gpu, uses_simulator
 from safeview.launch.calls import Call
+from safeview.launch.placement import compiler_for
 
 pytest_plugins = ["pytester", "safeview.pytest_plugin"]
 
@@ -45,13 +45,13 @@ def backend(request):
 def compile_what_a_gpu_would_run(monkeypatch):
     """Without a GPU, a `for_each` with no host array is compiled to PTX before the CPU runs it."""
     if only_compiles():
-        from safeview.backends.cuda.target import get_target
-
         build = Call.build
 
         def build_for_both(call, target, space=None):
             if space and all(memory.on_device for _, memory in call.named_arrays):
-                assert ".entry" in ptx_of(build(call, get_target(H100), space))
+                assert ".entry" in ptx_of(
+                    build(call, h100_target(compiler_for(call.closure)), space)
+                )
             return build(call, target, space)
 
         monkeypatch.setattr(Call, "build", build_for_both)
@@ -59,12 +59,8 @@ def compile_what_a_gpu_would_run(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def compile_for_an_h100(monkeypatch):
-    """Answers the questions that numba-cuda's compiler puts to a device."""
     if only_compiles():
-        device = types.SimpleNamespace(compute_capability=H100)
-        monkeypatch.setattr("numba.cuda.dispatcher.get_current_device", lambda: device)
-        monkeypatch.setattr("numba.cuda.codegen.CUDACodeLibrary._ensure_cc", lambda *_: H100)
-        monkeypatch.setattr("numba.cuda.dispatcher._Kernel.bind", lambda kernel: None)
+        pretend_h100(monkeypatch.setattr)
 
 
 @pytest.fixture
@@ -75,7 +71,7 @@ def launch():
         if only_compiles():
             build = compile_kernel(kernel, *args)
             assert ".entry" in ptx_of(build)
-            assert build.kernel.library.get_cubin(H100)
+            assert build.kernel.cubin()
             pytest.skip("compiled to PTX; running it needs a GPU")
         kernel[config](*args)
         sv.synchronize()

@@ -8,12 +8,13 @@ import textwrap
 from pathlib import Path
 
 import pytest
+from compiler import H100, PACKAGE
 
 import safeview as sv
+from safeview.backends import compilers
 from safeview.backends.selection import uses_gpu, uses_simulator
 
 ROOT = Path(__file__).parents[1]
-H100 = (9, 0)
 
 
 def only_compiles():
@@ -21,17 +22,21 @@ def only_compiles():
     return not uses_gpu() and not uses_simulator()
 
 
+def h100_target(compiler):
+    return compilers.adapter(compiler, "target").get_target(H100)
+
+
 def compile_kernel(kernel, *args):
     """The checked build of a `@cuda.jit` kernel. It needs no GPU."""
-    from safeview.backends.cuda.target import get_target
     from safeview.launch.kernels import make_call
 
     kernel = getattr(kernel, "_kernel", kernel)
-    return make_call(kernel, args, lambda value: value).build(get_target(H100))
+    target = h100_target(compilers.of_dispatcher(type(kernel)))
+    return make_call(kernel, args, lambda value: value).build(target)
 
 
 def ptx_of(build):
-    return build.kernel.library.get_asm_str(H100)
+    return build.kernel.ptx()
 
 
 @contextlib.contextmanager
@@ -76,10 +81,10 @@ def run_script(folder, source, **environment):
 
 
 # A program with no sign of safeview. `fill[1, 5](out)` writes one element too many.
-PLAIN_PROGRAM = """\
+PLAIN_PROGRAM = f"""\
 import os, sys
 import numpy as np
-from numba import cuda
+from {PACKAGE} import cuda
 
 @cuda.jit
 def fill(out):

@@ -5,7 +5,7 @@ import weakref
 
 import numpy as np
 import pytest
-from numba import cuda
+from compiler import cuda
 from test_libraries import device_matrix, new_stream
 
 import safeview as sv

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from numba import cuda
+from compiler import cuda
 from support import faults
 
 import safeview as sv

@@ -4,7 +4,8 @@ import enum
 
 import numpy as np
 import pytest
-from numba import cuda, njit
+from compiler import cuda
+from numba import njit
 from support import compile_kernel, marked_line
 
 import safeview as sv

@@ -6,7 +6,7 @@ from collections import namedtuple
 import numba
 import numpy as np
 import pytest
-from numba import cuda
+from compiler import cuda
 from support import faults, marked_line, only_fault
 
 import safeview as sv

@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from compiler import cuda
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
-from numba import cuda
 from support import faults, marked_line
 
 import safeview as sv

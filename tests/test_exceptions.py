@@ -1,7 +1,7 @@
 """`assert`, and the exceptions that plain Numba CUDA swallows."""
 
 import pytest
-from numba import cuda
+from compiler import cuda
 from support import faults, marked_line, only_fault
 
 import safeview as sv

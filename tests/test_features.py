@@ -5,7 +5,8 @@ import types
 import numba
 import numpy as np
 import pytest
-from numba import cuda, njit
+from compiler import cuda
+from numba import njit
 from numba.cuda import random
 from support import faults, only_fault
 

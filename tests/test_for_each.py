@@ -8,11 +8,12 @@ import weakref
 
 import numpy as np
 import pytest
-from numba import config, cuda
+from compiler import cuda
+from numba import config
 from support import only_fault, run_python, run_script
 
 import safeview as sv
-from safeview.backends.llvm import build
+from safeview.backends.codegen import build
 
 SCALE = 1
 TARGET = None

@@ -4,7 +4,8 @@ import types
 
 import numpy as np
 import pytest
-from numba import cuda, float32, int32, njit
+from compiler import cuda, float32, int32
+from numba import njit
 from numba.extending import overload, register_jitable
 from support import marked_line, only_fault
 

@@ -4,7 +4,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from numba import cuda, float32, int64
+from compiler import cuda, float32, int64
 from support import compile_kernel, faults, marked_line, only_compiles, only_fault
 
 import safeview as sv

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numba import cuda
+from compiler import cuda
 from support import faults, only_fault, run_script
 
 import safeview as sv

@@ -11,7 +11,7 @@ from conftest import Backend
 from numba.core import cgutils
 
 import safeview as sv
-from safeview.backends.llvm.affine import AffineTest
+from safeview.backends.codegen.affine import AffineTest
 from safeview.runtime import observer
 
 THREADS, LENGTH, GUARD = 96, 24, 4

@@ -6,7 +6,7 @@ import weakref
 
 import numpy as np
 import pytest
-from numba import cuda
+from compiler import cuda
 from support import only_fault
 
 import safeview as sv

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from numba import cuda
+from compiler import cuda
 from support import H100, faults, marked_line, only_compiles
 
 import safeview as sv

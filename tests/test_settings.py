@@ -9,7 +9,7 @@ from support import ROOT, run_python, run_script
 from workloads import WORKLOADS
 
 from safeview import settings
-from safeview.backends import selection
+from safeview.backends import compilers, selection
 
 
 def test_importing_starts_no_compiler():
@@ -62,12 +62,13 @@ def test_an_unknown_value_is_refused(monkeypatch):
 @pytest.mark.parametrize("cuda_version", [12, 13])
 def test_a_gpu_without_its_packages_is_named(monkeypatch, cuda_version):
     monkeypatch.setattr(selection, "requested_backend", lambda: None)
+    monkeypatch.setattr(compilers, "usable", list)
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.warns(RuntimeWarning, match=rf"NVIDIA T4 without cupy.*\[cu{cuda_version}\]"):
         assert not selection.can_use_gpu(lambda: (["NVIDIA T4"], 1000 * cuda_version))
 
 
 def test_a_numpy_that_numba_cuda_cannot_use():
-    selection.check_versions("0.30.4", "2.4.6")
+    compilers.check_versions("0.30.4", "2.4.6")
     with pytest.raises(RuntimeError, match=r"NumPy 2.5.0; run pip install 'numpy<2.5'"):
-        selection.check_versions("0.30.4", "2.5.0")
+        compilers.check_versions("0.30.4", "2.5.0")

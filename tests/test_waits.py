@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from numba import config, cuda, int64
+from compiler import cuda, int64
+from numba import config
 from support import faults, only_fault
 
 import safeview as sv

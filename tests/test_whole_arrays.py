@@ -4,7 +4,7 @@ import cmath
 
 import numpy as np
 import pytest
-from numba import cuda
+from compiler import cuda
 from support import compile_kernel, only_fault
 
 import safeview as sv

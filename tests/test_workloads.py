@@ -2,7 +2,7 @@
 
 import pytest
 import workloads
-from numba import cuda
+from compiler import cuda
 from support import compile_kernel, ptx_of
 from workload_types import ARGUMENTS
 

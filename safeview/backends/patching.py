@@ -16,3 +16,15 @@ def call_after(owner: Any, name: str, callback: Callable[[], None]) -> None:
         return result
 
     setattr(owner, name, followed)
+
+
+def call_before(owner: Any, name: str, callback: Callable[[Any], None]) -> None:
+    """`callback` gets the first argument."""
+    plain = getattr(owner, name)
+
+    @functools.wraps(plain)
+    def preceded(first: Any, *args: Any, **kwargs: Any) -> Any:
+        callback(first)
+        return plain(first, *args, **kwargs)
+
+    setattr(owner, name, preceded)

@@ -9,7 +9,17 @@ from ..memory import is_instance_of
 # Takes a kernel, its configuration, its arguments, and a function that launches it as Numba would.
 Router = Callable[[Any, Any, tuple[Any, ...], Callable[[], None]], None]
 
-_REGISTRIES = ("numba.core.typing.templates", "numba.cuda.typing.templates")
+_REGISTRIES = {
+    "numba.core.typing.templates": "builtin_registry",
+    "numba.cuda.typing.templates": "builtin_registry",
+    "numba_cuda_mlir.extending": "typing_registry",
+    "numba_cuda_mlir.numba_cuda.typing.templates": "builtin_registry",
+}
+_CUDA_DISPATCHERS = (
+    ("numba.cuda.dispatcher", "CUDADispatcher"),
+    ("numba.cuda.simulator.kernel", "FakeCUDAKernel"),
+    ("numba_cuda_mlir.descriptor", "MLIRDispatcher"),
+)
 _registered = dict.fromkeys(_REGISTRIES, 0)
 _overloaded: set[int] = set()
 
@@ -20,15 +30,40 @@ def is_dispatcher(value: Any) -> bool:
 
 
 def is_cuda_dispatcher(value: Any) -> bool:
-    return is_instance_of(value, "numba.cuda.dispatcher", "CUDADispatcher") or is_instance_of(
-        value, "numba.cuda.simulator.kernel", "FakeCUDAKernel"
+    return any(is_instance_of(value, *names) for names in _CUDA_DISPATCHERS)
+
+
+def is_numba_type(value: Any) -> bool:
+    """numba-cuda shares Numba's types, and numba-cuda-mlir has a copy of its own."""
+    return is_instance_of(value, "numba.core.types", "Type") or is_instance_of(
+        value, "numba_cuda_mlir.numba_cuda.types", "Type"
     )
+
+
+def translate_type(found: Any, types: Any, from_dtype: Callable[[Any], Any]) -> Any:
+    """A type of either copy, as one of `types`. Raises NotImplementedError if there is none."""
+    if isinstance(found, types.Type):
+        return found
+    kinds = {base.__name__ for base in type(found).__mro__}
+    if "Array" in kinds:
+        element = translate_type(found.dtype, types, from_dtype)
+        return types.Array(element, found.ndim, found.layout, readonly=not found.mutable)
+    if "BaseTuple" in kinds:
+        items = [translate_type(item, types, from_dtype) for item in found]
+        return types.BaseTuple.from_types(items, getattr(found, "instance_class", None))
+    if "Literal" in kinds:
+        return types.literal(found.literal_value)
+    if "Record" in kinds:
+        return from_dtype(found.dtype)
+    if not isinstance(same := getattr(types, found.name, None), types.Type):
+        raise NotImplementedError(f"the type {found} belongs to another compiler")
+    return same
 
 
 def is_overloaded(function: Any) -> bool:
     """Whether Numba compiles something other than this function's body for it."""
-    for module in _REGISTRIES:
-        entries = sys.modules[module].builtin_registry.globals if module in sys.modules else []
+    for module, registry in _REGISTRIES.items():
+        entries = getattr(sys.modules[module], registry).globals if module in sys.modules else []
         if len(entries) == _registered[module]:
             continue
         for value, function_type in entries[_registered[module] :]:

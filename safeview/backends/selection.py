@@ -1,7 +1,6 @@
 """Chooses the back end, at first use."""
 
 import functools
-import importlib.metadata
 import importlib.util
 import json
 import os
@@ -11,8 +10,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from ..settings import requested_backend
-from . import probe
+from ..settings import requested_backend, requested_compiler
+from . import compilers, probe
+from .simulator import mlir_imports
 
 Gpus = tuple[list[str], int]
 
@@ -35,11 +35,16 @@ def uses_simulator() -> bool:
 
 def choose_simulator() -> None:
     """For this process and its children."""
-    if "numba.cuda" in sys.modules and not hasattr(sys.modules["numba.cuda"], "FakeCUDAKernel"):
+    is_real = "numba.cuda" in sys.modules and not hasattr(
+        sys.modules["numba.cuda"], "FakeCUDAKernel"
+    )
+    if is_real or mlir_imports.is_too_late():
+        module = "numba.cuda" if is_real else compilers.MLIR.module
         raise ValueError(
-            "it is too late to choose Numba's CUDA simulator, because numba.cuda is already "
+            f"it is too late to choose Numba's CUDA simulator, because {module} is already "
             "imported; restart Python, and import safeview and call safeview.enable() first"
         )
+    mlir_imports.redirect()
     os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
     if "numba.core.config" in sys.modules:
         sys.modules["numba.core.config"].reload_config()
@@ -54,15 +59,19 @@ def can_use_gpu(find_gpus: Callable[[], Gpus]) -> bool:
         if requested:
             raise RuntimeError("SAFEVIEW_BACKEND is cuda, but the CUDA driver finds no GPU")
         return False
-    missing = [m for m in ("cupy", "numba_cuda") if importlib.util.find_spec(m) is None]
+    missing = ["cupy"] * (importlib.util.find_spec("cupy") is None)
+    wanted, usable = requested_compiler(), [each.name for each in compilers.usable()]
+    if not usable or wanted not in (None, *usable):
+        missing.append(wanted or compilers.NUMBA_CUDA.name)
     if missing:
-        install = f"pip install 'safeview[cu{13 if cuda_version >= 13000 else 12}]'"
+        is_mlir = compilers.MLIR.name in ([wanted] if wanted else usable)
+        extra = "mlir-" * is_mlir + f"cu{13 if cuda_version >= 13000 else 12}"
+        install = f"pip install 'safeview[{extra}]'"
         problem = f"safeview cannot use the {names[0]} without {' and '.join(missing)}"
         if requested:
             raise RuntimeError(f"{problem}; run {install}")
         warnings.warn(f"{problem}, so it runs on the CPU; run {install}", RuntimeWarning, 2)
         return False
-    check_versions(*map(importlib.metadata.version, ("numba-cuda", "numpy")))
     return True
 
 
@@ -71,14 +80,3 @@ def find_gpus_apart() -> Gpus:
     answer = subprocess.check_output([sys.executable, "-I", "-S", probe.__file__])
     names, cuda_version = json.loads(answer)
     return names, cuda_version
-
-
-def check_versions(numba_cuda: str, numpy: str) -> None:
-    if _minor(numba_cuda) <= (0, 30) and _minor(numpy) >= (2, 5):
-        raise RuntimeError(
-            f"numba-cuda {numba_cuda} does not work with NumPy {numpy}; run pip install 'numpy<2.5'"
-        )
-
-
-def _minor(version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in version.split(".")[:2])

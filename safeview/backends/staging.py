@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..memory import as_numpy, describe, is_instance_of
+from ..memory import as_numpy, describe
 from ..viewers import Argument, RecordArgument, Viewer, as_argument
 
 
@@ -32,7 +32,7 @@ class Staging(ABC):
         if isinstance(value, tuple):
             return tuple.__new__(type(value), [self.to_device(item) for item in value])
         hint = None
-        if is_instance_of(value, "numba.cuda.args", "ArgHint"):
+        if _derives_from(type(value), "ArgHint"):
             hint, value = type(value).__name__, value.value
         if isinstance(value, np.void) or type(value).__name__ == "DeviceRecord":
             record = Argument(describe(np.asarray(value) if isinstance(value, np.void) else value))
@@ -67,8 +67,13 @@ class Staging(ABC):
 
 @functools.lru_cache(256)
 def may_be_on_host(kind: type) -> bool:
-    is_numbas = any(base.__name__ in ("ArgHint", "DeviceRecord") for base in kind.__mro__)
+    is_numbas = _derives_from(kind, "ArgHint") or _derives_from(kind, "DeviceRecord")
     return is_numbas or issubclass(kind, tuple | np.void | np.ndarray | Viewer)
+
+
+def _derives_from(kind: type, name: str) -> bool:
+    """Each compiler has its own copy of Numba's classes."""
+    return any(base.__name__ == name for base in kind.__mro__)
 
 
 class HostStaging(Staging):

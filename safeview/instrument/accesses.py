@@ -1,11 +1,9 @@
 """Finds the statements of typed IR that touch an array."""
 
 import operator
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.core import types
 
 from . import algorithms
 from .problems import Problem
@@ -46,21 +44,17 @@ class Access(NamedTuple):
 
 
 class AccessFinder:
-    """`callee_name` names a function type: `atomic.add`, `len`, or None for a checked helper."""
+    """`compiler` has `ir` and `types`. Its `callee_name` names a function type: `atomic.add`,
+    `len`, or None for a checked helper."""
 
     def __init__(
-        self,
-        ir: Any,
-        func_ir: Any,
-        typemap: dict[str, Any],
-        source: SourceMap,
-        callee_name: Callable[[Any], str | None],
+        self, compiler: Any, func_ir: Any, typemap: dict[str, Any], source: SourceMap
     ) -> None:
-        self._ir = ir
+        self._ir, self.types = compiler.ir, compiler.types
         self._func_ir = func_ir
         self._typemap = typemap
         self._source = source
-        self._callee_name = callee_name
+        self._callee_name = compiler.callee_name
         self._written = source.only_written_through(func_ir)
 
     def exact_type(self, variable: Any) -> Any:
@@ -69,17 +63,17 @@ class AccessFinder:
     def type_of(self, variable: Any) -> Any:
         """Without `Optional`."""
         found = self.exact_type(variable)
-        return found.type if isinstance(found, types.Optional) else found
+        return found.type if isinstance(found, self.types.Optional) else found
 
     def spelling(self, array: Any) -> str:
         return self._source.spelling(self._func_ir, array, lambda got: self._is_array(got.value))
 
     def holds_memory(self, variable: Any) -> bool:
-        return _holds_memory(self.type_of(variable))
+        return self._holds_memory(self.type_of(variable))
 
     def index_items(self, access: Access) -> list[Any]:
         index = self.type_of(access.index)
-        return list(index) if isinstance(index, types.BaseTuple) else [index]
+        return list(index) if isinstance(index, self.types.BaseTuple) else [index]
 
     def accesses(self, statement: Any) -> list[Access]:
         """A subscript, if there is one, comes last."""
@@ -103,7 +97,7 @@ class AccessFinder:
 
     def _field_assignment(self, statement: Any) -> Elementwise | None:
         record = self.type_of(statement.target)
-        if not (isinstance(record, types.Record) and self._is_array(statement.value)):
+        if not (isinstance(record, self.types.Record) and self._is_array(statement.value)):
             return None
         if isinstance(statement, self._ir.SetItem):
             field = getattr(self.type_of(statement.index), "literal_value", None)
@@ -119,10 +113,10 @@ class AccessFinder:
     def unchecked(self, statement: Any) -> str | None:
         """What the statement does that no guard can cover, if anything."""
         for access in self._subscripts(statement):
-            if isinstance(self.type_of(access.array), types.CPointer):
+            if isinstance(self.type_of(access.array), self.types.CPointer):
                 return f"the raw pointer {self.spelling(access.array)!r}"
             items = self.index_items(access) if access.index is not None else []
-            if self._is_array(access.array) and any(map(_is_fancy, items)):
+            if self._is_array(access.array) and any(map(self._is_fancy, items)):
                 return f"{self.spelling(access.array)!r} indexed by an array"
             return None
         name, operands = self.library_call(statement)
@@ -152,27 +146,32 @@ class AccessFinder:
         # Numba forgets that an array is read-only when it hands out one of its records.
         for variable, definition in self._source.lineage(self._func_ir, target):
             found = self.type_of(variable)
-            if isinstance(found, types.Array) and not found.mutable:
+            if isinstance(found, self.types.Array) and not found.mutable:
                 name = self.spelling(target)
                 raise Problem(f"it writes to {name!r}, which is const (read-only)", statement.loc)
-            if isinstance(found, types.Array) and getattr(definition, "op", None) == "call":
+            if isinstance(found, self.types.Array) and getattr(definition, "op", None) == "call":
                 return
 
     def _refuse_bad_index(self, access: Access, statement: Any, allows_floats: bool) -> None:
         items, name = self.index_items(access), self.spelling(access.array)
         for item in items:
-            if isinstance(item, types.Float | types.Complex) and not allows_floats:
+            if isinstance(item, self.types.Float | self.types.Complex) and not allows_floats:
                 raise Problem(
                     f"{name!r} is indexed with a float ({item}); an index must be an integer, "
                     "so divide with // or convert with int()",
                     statement.loc,
                 )
-        if any(isinstance(item, types.StringLiteral | types.Array) or not item for item in items):
+        if any(
+            isinstance(item, self.types.StringLiteral | self.types.Array) or not item
+            for item in items
+        ):
             return
         rank = getattr(self.type_of(access.array), "ndim", 1)
-        given = sum(not isinstance(item, types.NoneType | types.EllipsisType) for item in items)
+        given = sum(
+            not isinstance(item, self.types.NoneType | self.types.EllipsisType) for item in items
+        )
         if algorithm := getattr(statement.loc, "algorithm", None):
-            holds_records = isinstance(self.type_of(access.array).dtype, types.Record)
+            holds_records = isinstance(self.type_of(access.array).dtype, self.types.Record)
             if reason := algorithms.misuse(algorithm, name, rank, given, holds_records):
                 raise Problem(reason, statement.loc)
         if given > rank or (given < rank and not access.subscript and access.access == "atomic"):
@@ -226,7 +225,7 @@ class AccessFinder:
         if getattr(call, "op", None) != "call" or (callee := self.type_of(call.func)) is None:
             return None, []
         operands = [*call.args, *dict(call.kws).values(), *filter(None, [call.vararg])]
-        if isinstance(callee, types.BoundFunction):
+        if isinstance(callee, self.types.BoundFunction):
             for _, definition in self._source.lineage(self._func_ir, call.func):
                 if getattr(definition, "op", None) == "getattr":
                     return definition.attr, [definition.value, *operands]
@@ -237,18 +236,17 @@ class AccessFinder:
         return statement.value if is_expression else None
 
     def _is_array(self, variable: Any) -> bool:
-        return isinstance(self.type_of(variable), types.Buffer | types.NumpyFlatType)
+        return isinstance(self.type_of(variable), self.types.Buffer | self.types.NumpyFlatType)
+
+    def _is_fancy(self, item: Any) -> bool:
+        is_array = isinstance(item, self.types.Array) and item.ndim > 0
+        return is_array or isinstance(item, self.types.Sequence)
+
+    def _holds_memory(self, found: Any) -> bool:
+        if isinstance(found, self.types.BaseTuple):
+            return any(map(self._holds_memory, found))
+        return isinstance(found, self.types.Array | self.types.CPointer)
 
 
 def is_ufunc(name: str | None) -> bool:
     return isinstance(vars(np).get(name or ""), np.ufunc)
-
-
-def _is_fancy(item: Any) -> bool:
-    return isinstance(item, types.Sequence) or (isinstance(item, types.Array) and item.ndim > 0)
-
-
-def _holds_memory(found: Any) -> bool:
-    if isinstance(found, types.BaseTuple):
-        return any(map(_holds_memory, found))
-    return isinstance(found, types.Array | types.CPointer)

@@ -3,7 +3,7 @@
 None of these classes holds an array that a launch passes, so compiled code keeps none alive.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -57,6 +57,18 @@ class Closure:
     def reached(self) -> list["Capture"]:
         captures = (self.defaults, self.local_captures, self.global_captures)
         return [capture for by_path in captures for capture in by_path.values()]
+
+    def walk(self) -> Iterator["Capture"]:
+        """Itself and all that it reaches, nearest first."""
+        pending: list[Capture] = [self]
+        seen = set()
+        for capture in pending:
+            yield capture
+            if isinstance(capture, Group):
+                pending += capture.items
+            elif isinstance(capture, Closure) and capture not in seen:
+                seen.add(capture)
+                pending += capture.reached
 
 
 Capture = Slot | Constant | Group | Closure

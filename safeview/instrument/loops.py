@@ -5,8 +5,6 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from numba.core import types
-
 from .accesses import AccessFinder, is_ufunc
 
 # A larger loop has enough work to hide its guards, and its copy would double the compile time.
@@ -76,7 +74,7 @@ def purity(ir: Any, finder: AccessFinder, statement: Any, of_helper: Callable[[A
     callee, (name, operands) = finder.type_of(value.func), finder.library_call(statement)
     module = getattr(getattr(callee, "typing_key", None), "__module__", None) or ""
     is_arithmetic = name in _PURE_FUNCTIONS or is_ufunc(name) or module.endswith("libdevice")
-    if is_arithmetic or isinstance(callee, types.NumberClass):
+    if is_arithmetic or isinstance(callee, finder.types.NumberClass):
         return PURE if name == "len" or not any(map(finder.holds_memory, operands)) else UNIQUE
     return COPYABLE if (name or "").startswith("atomic.") else UNIQUE
 
@@ -98,7 +96,7 @@ def find_counted_loops(
         iterator = steps[0].value
         statements = [s for label in loop.body for s in func_ir.blocks[label].body]
         count = sum(not a.whole for s in statements for a in finder.accesses(s))
-        if not isinstance(finder.type_of(iterator), types.RangeIteratorType):
+        if not isinstance(finder.type_of(iterator), finder.types.RangeIteratorType):
             continue
         if not 0 < count <= MOST_ACCESSES or (worst := max(map(purity_of, statements))) == UNIQUE:
             continue
@@ -148,6 +146,7 @@ class _Analysis:
         step: Any,
     ) -> None:
         self._ir, self._calltypes, self._finder, self._step = ir, calltypes, finder, step
+        self._types = finder.types
         self._dominators = cfg.dominators()
         self._statements = [
             ((label, at), statement)
@@ -175,28 +174,28 @@ class _Analysis:
                 if access.index is None or not isinstance(array, self._ir.Var):
                     continue
                 items = self._finder.index_items(access)
-                is_array = isinstance(self._finder.exact_type(array), types.Array)
-                if is_array and all(isinstance(item, types.Integer) for item in items):
+                is_array = isinstance(self._finder.exact_type(array), self._types.Array)
+                if is_array and all(isinstance(item, self._types.Integer) for item in items):
                     terms = list(map(_unless_negative, self._terms(access.index, point, items)))
                     found[id(statement)] = LoopAccess(array, terms, is_conditional)
         return found
 
     def _terms(self, index: Any, point: _Point, items: list[Any]) -> list[Term | None]:
-        if not isinstance(self._finder.exact_type(index), types.BaseTuple):
+        if not isinstance(self._finder.exact_type(index), self._types.BaseTuple):
             return [self._term(index, point)]
         point, value = self._source(index, point)
         if self._op(value) != "build_tuple":
             return [None] * len(items)
         # A tuple that was widened on its way here holds other values than its parts.
-        parts = [types.unliteral(self._finder.exact_type(part)) for part in value.items]
+        parts = [self._types.unliteral(self._finder.exact_type(part)) for part in value.items]
         return [
-            self._term(part, point) if found == types.unliteral(item) else None
+            self._term(part, point) if found == self._types.unliteral(item) else None
             for part, found, item in zip(value.items, parts, items, strict=True)
         ]
 
     def _term(self, variable: Any, point: _Point) -> Term | None:
         found = self._finder.exact_type(variable)
-        if not isinstance(found, types.Integer):
+        if not isinstance(found, self._types.Integer):
             return None
         point, value = self._source(variable, point)
         if isinstance(value, self._ir.Var):
@@ -205,7 +204,7 @@ class _Analysis:
             is_exact = type(value.value) is int and found.minval <= value.value <= found.maxval
             return Term("constant", (value.value,)) if is_exact else None
         if value is self._step:
-            return Term("counter") if found == types.int64 else None
+            return Term("counter") if found == self._types.int64 else None
         if self._op(value) == "pair_first" and self._source(value.value, point)[1] is self._step:
             counter = self._finder.exact_type(self._step.value).yield_type
             return Term("counter") if found == counter else None
@@ -238,7 +237,9 @@ class _Analysis:
         return first < second if first[0] == second[0] else first[0] in self._dominators[second[0]]
 
     def _same_type(self, *variables: Any) -> bool:
-        return len({types.unliteral(self._finder.exact_type(each)) for each in variables}) == 1
+        return (
+            len({self._types.unliteral(self._finder.exact_type(each)) for each in variables}) == 1
+        )
 
     def _op(self, value: Any) -> str | None:
         return value.op if isinstance(value, self._ir.Expr) else None

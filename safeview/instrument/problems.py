@@ -31,3 +31,7 @@ class Failure(Exception):
 
 class NotLaunched(Exception):
     """The device refused a launch, so none of it ran."""
+
+
+class UnsupportedCompiler(RuntimeError):
+    """A compiler lacks something that the checks rely on. Nothing may run unchecked instead."""

@@ -118,6 +118,7 @@ class Rewrite:
         self._frozen = frozen
         self._helper = helper
         self._expanded_lookups: set[int] = set()
+        self._plain_irs: dict[Closure, Any] = {}
         self.source = SourceMap(compiler.ir)
         with keeping_columns(compiler.interpreter.Interpreter):
             self.func_ir = self._translate(closure, (), omitted)
@@ -219,7 +220,7 @@ class Rewrite:
         return changed
 
     def _inline_one_call(self, func_ir: Any, inlining: tuple[Closure, ...]) -> bool:
-        """Inlines an algorithm, or honours inline="always", which decides how long a callee's
+        """Inlines an algorithm, or honours the option `inline`, which decides how long a callee's
         local arrays live."""
         self._index(func_ir)
         for block in func_ir.blocks.values():
@@ -233,7 +234,7 @@ class Rewrite:
                 if algorithms.is_inlined(callee):
                     callee_ir = self._translate(callee, inlining)
                     algorithms.pass_off_as_call(callee, callee_ir, call)
-                elif getattr(callee.dispatcher, "targetoptions", {}).get("inline") == "always":
+                elif self._asks_to_be_inlined(callee, func_ir, call.value):
                     callee_ir = self._translate(callee, inlining)
                     _note_caller(callee_ir, call.loc)
                 else:
@@ -244,6 +245,14 @@ class Rewrite:
                 self._mark_defaults(func_ir)
                 return True
         return False
+
+    def _asks_to_be_inlined(self, callee: Closure, func_ir: Any, call: Any) -> bool:
+        option = getattr(callee.dispatcher, "targetoptions", {}).get("inline")
+        if not callable(option):
+            return bool(option == "always")
+        if callee not in self._plain_irs:
+            self._plain_irs[callee] = self._compiler.translate(stand_in(callee))
+        return bool(option(call, func_ir, self._plain_irs[callee]))
 
     def _mark_defaults(self, func_ir: Any) -> None:
         """Inlining writes a default as a constant, even if it is a marker."""

@@ -17,7 +17,7 @@ from ..viewers import Argument, Viewer, as_argument
 from .captures import thaw
 
 if TYPE_CHECKING:
-    from ..backends.llvm.build import Build
+    from ..backends.codegen.build import Build
 
 _WRAPPED = (Viewer, Argument)
 # The fields of `build.Space`. A plain tuple is quicker to make, and needs no compiler.
@@ -102,7 +102,7 @@ class Call:
         return by_value.get(frozen and tuple([self.slots[at] for at in frozen]))
 
     def _compile(self, builds: _Builds, target: Any, space: Space | None) -> "Build":
-        from ..backends.llvm import build
+        from ..backends.codegen import build
 
         with _build_lock:
             if found := self._find(builds):

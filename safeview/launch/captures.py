@@ -16,7 +16,9 @@ from ..memory import describe, is_array
 from ..viewers import Viewer
 
 NUMBERS = (bool, int, float, complex, np.bool_, np.number, np.datetime64, np.timedelta64)
-_LIBRARIES = frozenset({"builtins", "cmath", "math", "numba", "numpy", "operator"})
+_LIBRARIES = frozenset(
+    {"builtins", "cmath", "math", "numba", "numba_cuda_mlir", "numpy", "operator"}
+)
 MISSING = object()
 
 # Numba freezes what a jitted function captures when it first compiles it, and so do we. The
@@ -111,17 +113,9 @@ def settled_closure(dispatcher: Any) -> Closure | None:
 
 def thaw(closure: Closure) -> None:
     """After a failed compilation, so that a global that is then corrected is read again."""
-    pending: list[Capture] = [closure]
-    seen = set()
-    while pending:
-        capture = pending.pop()
-        if isinstance(capture, Group):
-            pending += capture.items
-        elif isinstance(capture, Closure) and capture not in seen:
-            seen.add(capture)
-            pending += capture.reached
-            if capture.dispatcher is not None:
-                forget_captures(capture.dispatcher)
+    for capture in closure.walk():
+        if isinstance(capture, Closure) and capture.dispatcher is not None:
+            forget_captures(capture.dispatcher)
 
 
 def forget_captures(dispatcher: Any) -> None:

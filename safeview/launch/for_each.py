@@ -18,7 +18,7 @@ from .calls import Call, Space, origin_of, run
 from .captures import defaults, unwrap
 from .kernels import prepare_simulator
 from .patterns import capture
-from .placement import gpu_for
+from .placement import compiler_for, gpu_for
 
 BLOCK = 256
 # One thread an index, in the largest grid that CUDA has.
@@ -72,12 +72,13 @@ def for_each(
 
 
 def result_type(function: FunctionType) -> Any:
-    """The Numba type that a function of one index returns, where `for_each` would run it."""
+    """The type that a function of one index returns, in the compiler that `for_each` would use."""
     closure, values, spellings = capture(function, code_of(function.__code__), {})
     call = Call(closure, values, spellings)
     gpu = gpu_for(call.named_arrays, closure.name)
     try:
-        return call.build(gpu.target if gpu else load("cpu").get_target(), (1, False, False)).result
+        target = gpu.target(compiler_for(closure)) if gpu else load("cpu").get_target()
+        return call.build(target, (1, False, False)).result
     except Failure as failure:
         raise failure.for_user(function.__name__) from failure.crash
 
@@ -175,7 +176,7 @@ def _prepare(
             return None
         if gpu is None:
             return _cpu_launch(call, space, words)
-        plan = plans.remember(key, plans.Plan(call, gpu, space))
+        plan = plans.remember(key, plans.Plan(call, gpu, gpu.target(compiler_for(closure)), space))
         values, owners = call.leaves, call.owners
     cuda, build = load("cuda"), plan.build
     stream = cuda.follow_producers(owners, policy.stream_handle)

@@ -1,11 +1,13 @@
 """Launches an ordinary `@cuda.jit` kernel with checks."""
 
+import contextlib
 import functools
 import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ..backends import compilers
 from ..backends.plain_numba import Router, is_cuda_dispatcher
 from ..backends.selection import choose_simulator, load, uses_gpu, uses_simulator
 from ..backends.staging import HostStaging, Staging
@@ -16,6 +18,9 @@ from ..runtime.sites import SiteTable
 from . import plans
 from .calls import Call, announce, origin_of, run
 from .captures import Captures, forget_captures, holds_viewer, parameters, settled_closure
+
+# The compilers warn of a smaller one.
+_FULL_GRID = 128
 
 
 class Prepared(NamedTuple):
@@ -48,7 +53,12 @@ class CheckedKernel:
 
     def _launch(self, configure: Callable[[], Any], *args: Any) -> None:
         __tracebackhide__ = True
-        launch(self._kernel, configure(), args)
+        launcher = configure()
+        launch(self._kernel, self._hooks.configuration(launcher) if self._hooks else launcher, args)
+
+    @functools.cached_property
+    def _hooks(self) -> Any:
+        return hooks_of(self._kernel)
 
     def _require_device(self) -> None:
         if not (uses_simulator() or uses_gpu()):
@@ -93,26 +103,53 @@ def prepare_simulator() -> None:
 
 
 @functools.cache
-def intercept_launches() -> Any:
-    """Returns the back end's `hooks`. It starts no CUDA context."""
+def intercept_launches() -> None:
+    """It starts no CUDA context, and imports no compiler that the program does not."""
     if uses_simulator():
         choose_simulator()
-    # In a whole-program run this import calls us in turn, so it must not come from `hooks`.
-    importlib.import_module("numba.cuda")
-    return _install_hooks()
+        # In a whole-program run this import calls us in turn, so it must not come from `hooks`.
+        importlib.import_module("numba.cuda")
+        intercept_simulator()
+    else:
+        compilers.when_imported(intercept_compiler)
 
 
 @functools.cache
-def _install_hooks() -> Any:
-    hooks: Any
-    if uses_simulator():
-        from ..backends.simulator import hooks
-    else:
-        from ..backends.cuda import hooks
+def intercept_simulator() -> Any:
+    """Returns its hooks."""
+    from ..backends.simulator import hooks
 
-        hooks.before_recompile(forget_captures)
     hooks.intercept(_route)
     return hooks
+
+
+@functools.cache
+def intercept_compiler(compiler: compilers.Compiler) -> Any:
+    """Returns its hooks."""
+    hooks = compilers.adapter(compiler, "hooks")
+    hooks.host.before_recompile(forget_captures)
+    hooks.intercept(_route)
+    if not compilers.is_tested(compiler) and not _launches_arrive(hooks.cuda):
+        raise compilers.unsupported(compiler, "its launches go past safeview's hook")
+    return hooks
+
+
+def _launches_arrive(cuda: Any) -> bool:
+    global route_others
+    usual, arrived = route_others, []
+    route_others = lambda *launch: arrived.append(launch)  # noqa: E731
+    try:
+        with contextlib.suppress(Exception):
+            cuda.jit(lambda: None)[_FULL_GRID, 1]()
+    finally:
+        route_others = usual
+    return bool(arrived)
+
+
+def hooks_of(kernel: Any) -> Any:
+    """None on the simulator."""
+    compiler = None if uses_simulator() else compilers.of_dispatcher(type(kernel))
+    return compiler and compilers.adapter(compiler, "hooks")
 
 
 def _route(kernel: Any, config: Any, args: tuple[Any, ...], plain: Callable[[], None]) -> None:
@@ -193,7 +230,8 @@ def _prepare_on_gpu(kernel: Any, config: Any, args: Any, is_implicit: bool) -> P
     if plan is None:
         gpu, staged = cuda.current_device(), cuda.GpuStaging(stream)
         call = make_call(kernel, args, staged.to_device, is_implicit)
-        plan = plans.remember(key, plans.Plan(call, gpu))
+        target = gpu.target(compilers.of_dispatcher(type(kernel)))
+        plan = plans.remember(key, plans.Plan(call, gpu, target))
         args, owners = call.leaves, call.owners
     build = plan.build
     function = build.kernel.function(plan.gpu.context_id)
@@ -203,6 +241,7 @@ def _prepare_on_gpu(kernel: Any, config: Any, args: Any, is_implicit: bool) -> P
         shape = (-(-config.ntasks // block), 1, 1, block, 1, 1, config.sharedmem, stream)
     else:
         shape = (*config.griddim, *config.blockdim, config.sharedmem, stream)
+        shape += getattr(config, "cluster", None) or ()
     cuda.follow_producers(owners, stream)
     packed = build.packer.pack(plan.packed_arrays, args, ())
     if is_implicit:

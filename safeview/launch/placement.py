@@ -1,9 +1,12 @@
-"""Where the data is, and so where the work runs."""
+"""Where the data is, and so where the work runs; and which compiler it is for."""
 
 from collections.abc import Sequence
 from typing import Any
 
+from ..backends.compilers import Compiler, default, of_dispatcher, owner_of
+from ..backends.plain_numba import is_numba_type
 from ..backends.selection import load, uses_gpu
+from ..instrument.closures import Closure, Constant
 from ..memory import Memory, is_gpu_memory
 
 NamedArrays = Sequence[tuple[str, Memory]]
@@ -33,3 +36,12 @@ def gpu_for(arrays: NamedArrays, title: str) -> Any:
                 f"{gpu.ordinal}; launch inside `with cupy.cuda.Device({memory.device})`"
             )
     return gpu
+
+
+def compiler_for(closure: Closure) -> Compiler:
+    """For a `for_each`: the one whose `cuda` it uses, or else whose `jit` its helpers have."""
+    reached = list(closure.walk())
+    values = (each.value for each in reached if isinstance(each, Constant))
+    named = [owner_of(value) for value in values if not is_numba_type(value)]
+    jitted = [of_dispatcher(type(each.dispatcher)) for each in reached if isinstance(each, Closure)]
+    return next(filter(None, named + jitted), None) or default()

@@ -21,9 +21,9 @@ _VIEWER, _INT, _NUMBER, _ARRAY, _OTHER = range(5)
 class Plan:
     """What the launches of a function share while only their numbers change. It holds no array."""
 
-    def __init__(self, call: Call, gpu: Any, space: Space | None = None) -> None:
+    def __init__(self, call: Call, gpu: Any, target: Any, space: Space | None = None) -> None:
         self.gpu, self.names = gpu, call.names
-        self.build = build = call.build(gpu.target, space)
+        self.build = build = call.build(target, space)
         self.packed_arrays = build.packer.pack_arrays(call.leaves)
         first_slot = len(call.values) - len(call.slots)
         self.frozen = [(first_slot + at, call.slots[at]) for at in build.frozen]

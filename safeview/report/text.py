@@ -48,6 +48,10 @@ def access_message(
     return f"{action}{'; ' if kind == 'negative-index' else ', but '}its shape is {shape}"
 
 
+def unpack_message(count: int) -> str:
+    return f"ValueError: expected exactly {count} values to unpack"
+
+
 def exception_message(exception: type, args: Sequence[object]) -> str:
     title = "assertion failed" if exception is AssertionError else exception.__name__
     return ": ".join([title, *map(str, args)])

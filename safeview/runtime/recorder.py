@@ -13,7 +13,7 @@ LOWEST_PRIORITY = 1 << 62
 def record(report: Any) -> None:
     site = report[layout.SITE] & (1 << layout.SITE_BITS) - 1
     verdict, _ = worst_axis(report)
-    if verdict != bounds.NEGATIVE:
+    if verdict > bounds.NEGATIVE:
         report[layout.TAG] &= ~layout.WARNING
     key = report[layout.ORIGIN] << layout.SITE_BITS | site
     key = key << layout.ARGUMENT_BITS | report[layout.TAG] & layout.ALLOWS_NEGATIVE - 1

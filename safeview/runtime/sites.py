@@ -10,7 +10,7 @@ from . import layout
 class Site(NamedTuple):
     """A place where a thread can stop."""
 
-    kind: str  # access, assertion, exception or abandoned
+    kind: str  # access, abandoned, or the kind of a fault that has `message`
     file: str
     line: int
     columns: tuple[int, int | None] | None

@@ -7,7 +7,9 @@ from typing import Any, NoReturn, Self, TypeVar
 import numpy as np
 from numba.extending import overload
 
-from ..backends.selection import load
+from ..backends.compilers import MLIR, adapter
+from ..backends.imports import after_import
+from ..backends.selection import load, uses_simulator
 from ..containers import conversion, transfer
 from ..instrument.algorithms import IN_KERNEL
 from ..launch.captures import Captures, unwrap
@@ -31,6 +33,8 @@ def algorithm(function: Function) -> Function:
     if in_kernel is not None:
         # For the kernels that Numba compiles without safeview.
         overload(function, strict=False)(lambda *args, **keywords: in_kernel)
+        if not uses_simulator():
+            after_import(MLIR.module, lambda: adapter(MLIR, "hooks").overload(function, in_kernel))
     return function
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numba.core import types
+from numba import from_dtype, types
 
+from ..backends.plain_numba import translate_type
 from ..containers.transfer import NUMERIC
 from ..launch.for_each import result_type
 from ..policies import Policy, par
@@ -103,7 +104,11 @@ def _unpacker(width: int) -> Callable[[Any, Any], None]:
 
 
 def _result_type(run: Execution, value_at: AtPosition) -> Any:
-    return types.unliteral(result_type(run.named(lambda i: value_at(i))))
+    found = result_type(run.named(lambda i: value_at(i)))
+    try:
+        return translate_type(found, types, from_dtype)
+    except NotImplementedError:
+        return found  # It is no number, and only its name is needed.
 
 
 def _refuse_result(run: Execution, found: Any, out: Array) -> None:

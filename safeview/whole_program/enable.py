@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..backends import selection
+from ..backends import compilers, selection
 from ..report.text import paint_for
 from ..runtime import ledger, observer, shutdown
 from . import session
@@ -53,11 +53,8 @@ def enable(
 
 
 def _has_launched() -> bool:
-    if "numba.cuda" not in sys.modules:
-        return False
-    from ..backends.cuda.hooks import has_loaded_kernels
-
-    return has_loaded_kernels()
+    imported = [each for each in compilers.usable() if each.module in sys.modules]
+    return any(compilers.adapter(each, "hooks").has_launched() for each in imported)
 
 
 def _finish(owner: int) -> bool:

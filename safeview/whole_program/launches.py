@@ -1,23 +1,32 @@
 """Sends every ordinary launch to its checked twin, or else lists it as unchecked."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
-from ..backends.selection import uses_simulator
+from ..backends import compilers
 from ..faults import Unchecked
-from ..instrument.problems import Failure, NotLaunched
+from ..instrument.problems import Failure, NotLaunched, UnsupportedCompiler
 from ..launch import kernels
 from ..runtime import ledger, observer
 from .member import Member
 
 
-def check_all_kernels() -> None:
-    hooks = kernels.intercept_launches()
+def check_simulator() -> None:
     kernels.route_others = _launch
-    hooks.after_waits(ledger.raise_known)
-    if not uses_simulator():
-        note = "launches of the code that the program took from Numba"
-        hooks.when_code_is_taken(lambda function: _list_unchecked(function, note))
+    kernels.intercept_simulator().after_waits(ledger.raise_known)
+
+
+def check_compiler(compiler: compilers.Compiler) -> None:
+    if compiler not in compilers.usable():
+        note = f"the kernels of Numba's own numba.cuda (they need the package {compiler.name})"
+        file = str(sys.modules[compiler.module].__file__)
+        return observer.current.unchecked(Unchecked(note, file, 1, "<module>", compiler.module))
+    kernels.route_others = _launch
+    hooks = kernels.intercept_compiler(compiler)
+    hooks.host.after_waits(ledger.raise_known)
+    note = "launches of the code that the program took from Numba"
+    hooks.when_code_is_taken(lambda function: _list_unchecked(function, note))
 
 
 def _launch(kernel: Any, config: Any, args: tuple[Any, ...], plain: Callable[[], None]) -> None:
@@ -29,13 +38,15 @@ def _launch(kernel: Any, config: Any, args: tuple[Any, ...], plain: Callable[[],
         return plain()
     try:
         prepared = kernels.prepare(kernel, config, args, is_implicit=True)
+    except UnsupportedCompiler:
+        raise
     except Failure as failure:
         reason = failure.reason.partition("\n")[0]
     except Exception as error:
         reason = str(error).partition("\n")[0] or type(error).__name__
     else:
         if prepared is not None and prepared.signature is not None:
-            kernels.intercept_launches().owe_signature(kernel, prepared.signature)
+            kernels.hooks_of(kernel).host.owe_signature(kernel, prepared.signature)
         try:
             return kernels.finish(kernel, prepared)
         except NotLaunched as error:

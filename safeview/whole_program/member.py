@@ -13,12 +13,15 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
+from ..backends.compilers import COMPILERS, Compiler
+from ..backends.imports import after_import
+from ..backends.selection import uses_simulator
+from ..backends.simulator import mlir_imports
 from ..errors import KernelError
 from ..faults import Fault, Groups, Losses, Order, Unchecked
 from ..report import text
 from ..runtime import ledger, observer
 from ..settings import RUN_VARIABLE
-from .imports import after_import
 from .journal import Event, Writer
 from .options import Options
 
@@ -113,23 +116,32 @@ def join_run() -> None:
 
 def needs_cupy(error: BaseException) -> bool:
     """Whether an error on the simulator comes from the lack of CuPy or of a GPU for it."""
-    from ..backends.selection import uses_simulator
-
     module = error.name if isinstance(error, ImportError) else type(error).__module__
     return (module or "").startswith("cupy") and uses_simulator()
 
 
 @functools.cache
 def _install_hooks() -> None:
-    after_import("numba.cuda", _hook_numba)
+    if uses_simulator():
+        mlir_imports.redirect()
+        after_import("numba.cuda", _hook_simulator)
+    else:
+        for compiler in COMPILERS:
+            after_import(compiler.module, functools.partial(_hook_compiler, compiler))
     after_import("cupy", _hook_cupy)
     sys.excepthook = functools.partial(_show_exception, sys.excepthook)
 
 
-def _hook_numba() -> None:
+def _hook_simulator() -> None:
     from . import launches
 
-    launches.check_all_kernels()
+    launches.check_simulator()
+
+
+def _hook_compiler(compiler: Compiler) -> None:
+    from . import launches
+
+    launches.check_compiler(compiler)
 
 
 def _hook_cupy() -> None:

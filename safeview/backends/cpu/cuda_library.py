@@ -1,4 +1,4 @@
-"""The parts of `numba.cuda` that have a meaning in a `for_each` function on the CPU."""
+"""The parts of `cuda` that have a meaning in a `for_each` function on the CPU."""
 
 import functools
 import math
@@ -13,7 +13,9 @@ from numba.np.arrayobj import populate_array
 
 from ...instrument.problems import Problem
 from ...memory import c_strides
-from ..llvm.callees import Primitive
+from ..compilers import owner_of
+from ..llvm.primitives import Primitive
+from ..plain_numba import is_numba_type
 
 LOCAL_BYTES = 512 * 1024  # For each thread, on every GPU.
 
@@ -42,10 +44,11 @@ _NAMESPACE = Primitive("namespace", lambda: None, lambda *call: None)
 
 
 def substitute(value: Any) -> Primitive | None:
-    module = getattr(value, "__module__", None)
-    if isinstance(value, ModuleType) or not (module or "").startswith("numba.cuda"):
+    if isinstance(value, ModuleType) or owner_of(value) is None or is_numba_type(value):
         return None
     name = getattr(value, "__qualname__", None)
+    if name in ("array", "array_like"):  # In numba-cuda-mlir, their namespaces are modules.
+        name = f"{value.__module__.rpartition('.')[2]}.{name}"
     if name in PRIMITIVES:
         return PRIMITIVES[name]
     if name in ("atomic", "local", "const"):

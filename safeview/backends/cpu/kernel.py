@@ -6,9 +6,9 @@ from typing import Any
 
 from llvmlite import ir
 
-from ..llvm.callees import WORD
-from ..llvm.entry import Entry, known_small
-from ..llvm.program import Unit
+from ..codegen.program import Unit
+from ..llvm.builder import WORD
+from ..llvm.entry import LlvmEntry, known_small
 
 _numbers = itertools.count()
 # ctypes releases the GIL for the call.
@@ -28,7 +28,7 @@ class CpuKernel:
         module = self.library.create_ir_module("safeview")
         name = f"safeview_chunk_{next(_numbers)}"
         function_type = ir.FunctionType(ir.VoidType(), [WORD.as_pointer(), WORD, WORD])
-        _emit_loops(ir.Function(module, function_type, name), Entry(root), is_strided)
+        _emit_loops(ir.Function(module, function_type, name), LlvmEntry(root), is_strided)
         self.library.add_ir_module(module)
         self.library.add_linking_library(root.result.library)
         self.library.finalize()
@@ -39,7 +39,7 @@ class CpuKernel:
             context.codegen().set_env(context.get_env_name(compiled.fndesc), compiled.environment)
 
 
-def _emit_loops(function: Any, entry: Entry, is_strided: bool) -> None:
+def _emit_loops(function: Any, entry: LlvmEntry, is_strided: bool) -> None:
     """A fault leaves the loop along a row, and the outer one restarts it.
 
     A row whose affine indices are all good has a loop without their guards, which vectorises.
@@ -80,7 +80,7 @@ def _emit_loops(function: Any, entry: Entry, is_strided: bool) -> None:
         builder.position_at_end(inner)
         column = builder.phi(WORD)
         following = builder.add(column, WORD(1), flags=["nsw"])
-        indices = entry.indices([*leading, column], is_strided, row_passed)
+        indices = entry.row_indices([*leading, column], is_strided, row_passed)
         status = entry.call_root(indices, builder.add(row_start, column), row_passed)
         builder.cbranch(status.is_error, leave, advance)
         builder.position_at_end(advance)

@@ -7,7 +7,7 @@ from typing import Any
 from llvmlite import ir as llvm
 from numba.core import cgutils
 
-from ..llvm.callees import WORD
+from ..llvm.builder import WORD
 
 _INT = llvm.IntType(32)
 
@@ -42,12 +42,12 @@ def _fence(builder: Any) -> None:
 
 
 def _nanoseconds(builder: Any) -> Any:
-    timespec = cgutils.alloca_once(builder, llvm.ArrayType(WORD, 2))
+    timespec = cgutils.alloca_once(builder.plain, llvm.ArrayType(WORD, 2))
     address = ctypes.cast(ctypes.CDLL(None).clock_gettime, ctypes.c_void_p).value
     function_type = llvm.FunctionType(_INT, [_INT, timespec.type])
     clock = builder.inttoptr(WORD(address), function_type.as_pointer())
     builder.call(clock, [_INT(time.CLOCK_MONOTONIC), timespec])
-    seconds, nanoseconds = cgutils.unpack_tuple(builder, builder.load(timespec))
+    seconds, nanoseconds = cgutils.unpack_tuple(builder.plain, builder.load(timespec))
     return builder.add(builder.mul(seconds, WORD(10**9)), nanoseconds)
 
 

@@ -15,6 +15,7 @@ from numba.core import (
     ir,
     ir_utils,
     lowering,
+    targetconfig,
     typed_passes,
     typeinfer,
 )
@@ -25,9 +26,9 @@ from numba.core.registry import cpu_target
 from numba.np.numpy_support import from_dtype
 
 from ...instrument.closures import Path
-from ..llvm.callees import WORD, word_operation
-from ..llvm.lowering import CheckedLowering
-from ..llvm.target import Target, with_pass
+from ..llvm.builder import WORD
+from ..llvm.lowering import LlvmLowering
+from ..llvm.target import LlvmTarget, with_pass
 from . import cuda_library
 from .kernel import CpuKernel
 from .operations import OPERATIONS
@@ -35,7 +36,7 @@ from .operations import OPERATIONS
 _STOPPED = llvm.IntType(32)(-1)
 
 
-class _Lower(CheckedLowering, lowering.Lower):
+class _Lower(LlvmLowering, lowering.Lower):
     pass
 
 
@@ -51,9 +52,11 @@ class _Pipeline(compiler.Compiler):
         return with_pass(pipelines, typed_passes.NativeLowering, _CheckedCpuLowering)
 
 
-class CpuTarget(Target):
+class CpuTarget(LlvmTarget):
     name = "CPU"
     runs_rows = True
+    operations = OPERATIONS
+    config_stack = targetconfig.ConfigStack
     ir = ir
     ir_utils = ir_utils
     inline_closurecall = inline_closurecall
@@ -74,7 +77,9 @@ class CpuTarget(Target):
     def translate(self, function: FunctionType) -> Any:
         return compiler.run_frontend(function)
 
-    def pipeline(self, args: Any, return_type: Any, options: dict[str, Any], inline: bool) -> Any:
+    def pipeline(
+        self, args: Any, return_type: Any, options: dict[str, Any], inline: bool, is_entry: bool
+    ) -> Any:
         flags = compiler.Flags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
         # As on a GPU: no allocation, and division by zero is no exception.
@@ -96,9 +101,6 @@ class CpuTarget(Target):
 
     def substitute(self, value: Any) -> Any:
         return super().substitute(value) or cuda_library.substitute(value)
-
-    def operation(self, name: str) -> Any:
-        return word_operation(name, OPERATIONS[name])
 
     def declare(self, module: Any, fndesc: Any) -> Any:
         return self.target_context.declare_function(module, fndesc)

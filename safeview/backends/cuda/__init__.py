@@ -1,1 +1,1 @@
-"""The GPU back end: numba-cuda and the CUDA driver."""
+"""The GPU back end: the CUDA driver, and what the two CUDA compilers share."""

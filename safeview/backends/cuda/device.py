@@ -18,10 +18,10 @@ from ...faults import Losses
 from ...runtime import layout, ledger
 from ...runtime.decode import Origin
 from ...runtime.log import Log, Ticket
-from . import driver, hooks
+from .. import compilers
+from . import driver
 from .driver import Attribute, Result, api, check
 from .kernel import CudaKernel
-from .target import get_target
 
 SIGNALS = 4096
 # With this many origins, the log is tidied, so that host memory stays flat and the table has room.
@@ -49,13 +49,17 @@ def current_device() -> "Device":
     return _devices[context_id]
 
 
-@hooks.before_reset
 def _save_faults(ordinal: int) -> None:
     for device in list(_devices.values()):
         if device.ordinal == ordinal:
             # A reset is also how a program recovers a dead context.
-            with contextlib.suppress(driver.CudaAPIError):
+            with contextlib.suppress(driver.error_class()):
                 device.wait(None)
+
+
+compilers.when_imported(
+    lambda each: compilers.adapter(each, "hooks").host.before_reset(_save_faults)
+)
 
 
 class _Flight(NamedTuple):
@@ -88,7 +92,7 @@ class Device:
         self.ordinal = int(check(api.cuCtxGetDevice()))
         major = self._attribute(Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)
         minor = self._attribute(Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
-        self.target = get_target((major, minor))
+        self._compute_capability = (major, minor)
         # Reentrant, because releasing an array can run any finaliser.
         self._lock = threading.RLock()
         self._lanes: defaultdict[tuple[ledger.Owner, int], deque[_Flight]] = defaultdict(deque)
@@ -111,6 +115,9 @@ class Device:
         self._own_stream = check(api.cuStreamCreate(api.CUstream_flags.CU_STREAM_NON_BLOCKING))
         self._log = Log(self._address, self.ordinal)
         self._clear_log()
+
+    def target(self, compiler: compilers.Compiler) -> Any:
+        return compilers.adapter(compiler, "target").get_target(self._compute_capability)
 
     def launch(
         self,
@@ -227,7 +234,7 @@ class Device:
         # The program may have raised this limit, but on Numba's kernel and not on ours.
         if driver.allow_shared_bytes(function, shape[driver.SHARED_BYTES]):
             return self._start(kernel, shape)
-        raise driver.LaunchRefused(result, f"the CUDA driver refuses the launch: {result.name}")
+        raise kernel.refusal(result, f"the CUDA driver refuses the launch: {result.name}")
 
     def _registers(self, kernel: CudaKernel, shape: driver.Shape) -> int:
         """How many a thread can have. They are dealt in eights, to warps in fours."""

@@ -1,12 +1,11 @@
 """The few calls that safeview makes to the CUDA driver."""
 
+import functools
 from typing import Any
 
 from cuda.bindings import driver as api
-from numba import cuda
-from numba.cuda.cudadrv.driver import CudaAPIError
 
-from ...instrument.problems import NotLaunched
+from .. import compilers
 
 Result = api.CUresult
 Attribute = api.CUdevice_attribute
@@ -15,19 +14,17 @@ _POINTER = api.CUpointer_attribute
 _RELAXED = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
 
-class LaunchRefused(CudaAPIError, NotLaunched):
-    pass
-
-
-# A launch's configuration: the grid's x, y and z, the block's, the shared bytes and the stream.
+# A launch's configuration: the grid's x, y and z, the block's, the shared bytes and the stream;
+# then the cluster's x, y and z, if it has one.
 Shape = tuple[int, ...]
 GRID, BLOCK, SHARED_BYTES, STREAM = slice(0, 3), slice(3, 6), 6, 7
+_CLUSTER = 8
 
 
 def check(outcome: tuple[Any, ...]) -> Any:
     """Raises as Numba would for a failed call, and returns the call's last result."""
     if outcome[0]:
-        raise CudaAPIError(outcome[0], f"the CUDA driver reports {outcome[0].name}")
+        raise error_class()(outcome[0], f"the CUDA driver reports {outcome[0].name}")
     return outcome[-1]
 
 
@@ -35,9 +32,18 @@ def current_context_id() -> int:
     """Unique in the process, even after a reset. Gives a new thread Numba's default context."""
     failed, context_id = api.cuCtxGetId(0)
     if failed:
-        cuda.current_context()
+        _default_compiler().cuda.current_context()
         context_id = check(api.cuCtxGetId(0))
     return int(context_id)
+
+
+@functools.cache
+def error_class() -> Any:
+    return _default_compiler().driver.CudaAPIError
+
+
+def _default_compiler() -> Any:
+    return compilers.adapter(compilers.default(), "hooks")
 
 
 def function_of(kernel: int) -> Any:
@@ -46,9 +52,31 @@ def function_of(kernel: int) -> Any:
 
 def launch(function: Any, shape: Shape, pointers: int, is_cooperative: bool) -> Any:
     """Returns the driver's result."""
+    if len(shape) > _CLUSTER:
+        return _launch_clusters(function, shape, pointers, is_cooperative)
     if is_cooperative:
         return api.cuLaunchCooperativeKernel(function, *shape, pointers)[0]
     return api.cuLaunchKernel(function, *shape, pointers, 0)[0]
+
+
+def _launch_clusters(function: Any, shape: Shape, pointers: int, is_cooperative: bool) -> Any:
+    cluster, cooperative = api.CUlaunchAttribute(), api.CUlaunchAttribute()
+    cluster.id = api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+    size = cluster.value.clusterDim
+    size.x, size.y, size.z = shape[_CLUSTER:]
+    cooperative.id = api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+    cooperative.value.cooperative = is_cooperative
+    config = api.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = shape[GRID]
+    config.blockDimX, config.blockDimY, config.blockDimZ = shape[BLOCK]
+    config.sharedMemBytes, config.hStream = shape[SHARED_BYTES], shape[STREAM]
+    config.attrs, config.numAttrs = [cluster, cooperative], 2
+    return api.cuLaunchKernelEx(config, function, pointers, 0)[0]
+
+
+def set_carveout(function: Any, percent: int) -> None:
+    carveout = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT
+    check(api.cuFuncSetAttribute(function, carveout, percent))
 
 
 def new_event() -> Any:

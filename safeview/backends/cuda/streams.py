@@ -6,7 +6,6 @@ from types import SimpleNamespace
 from typing import Any
 
 import cupy
-from numba.cuda.cudadrv.devicearray import DeviceNDArray
 
 from ...memory import is_instance_of
 from . import driver
@@ -39,7 +38,7 @@ def wait_for_stream() -> None:
 
 
 def _stream_of(array: Any) -> int | None:
-    if isinstance(array, DeviceNDArray):
+    if type(array).__name__ == "DeviceNDArray":  # Of either compiler.
         return None if array.stream == 0 else int(array.stream)
     if is_instance_of(array, "torch", "Tensor"):
         return int(sys.modules["torch"].cuda.current_stream(array.device).cuda_stream)

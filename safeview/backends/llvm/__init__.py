@@ -1,1 +1,1 @@
-"""Code generation shared by the CPU and numba-cuda, which both lower Numba IR to LLVM."""
+"""What the CPU and numba-cuda share, since both lower Numba IR to LLVM."""

@@ -1,14 +1,15 @@
-"""The part of an entry point that all targets share: from parameters to a call of the root."""
+"""An entry point in LLVM. Each of its parameters fits in a word."""
 
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, types
 
 from ...runtime import layout
-from .affine import AffineTest, Turns
-from .callees import WORD
-from .program import Unit
+from ..codegen.affine import AffineTest, Turns
+from ..codegen.entry import Entry
+from ..codegen.program import Unit
+from .builder import WORD
 
 _SMALL = 1 << 62
 
@@ -18,84 +19,62 @@ def known_small(builder: Any, number: Any) -> Any:
     return builder.and_(number, WORD(_SMALL - 1))
 
 
-class Entry:
-    """The parameters are the root's arguments and the slots, flattened as Numba flattens them,
-    then the index space, then the launch words that the host supplies. Each fits in a word.
-
-    With an index space, the root's arguments are the indices, and no parameter stands for them.
-    """
-
+class LlvmEntry(Entry):
     def __init__(self, root: Unit) -> None:
-        self._root = root
-        self._program = program = root.twin.program
-        self.rank = max(program.space_words - 3, 0)
-        passed = program.slot_types if self.rank else root.args + program.slot_types
-        self._packer = program.target.target_context.get_arg_packer(passed)
-        words = program.space_words + (layout.CALLS if program.checked else 0)
+        super().__init__(root)
+        self._target: Any = self._program.target
+        self._packer = self._target.target_context.get_arg_packer(self._passed)
         self.has_conditional_accesses = any(a.is_conditional for a in root.row_accesses.values())
-        self.parameter_types = [*self._packer.argument_types, *[WORD] * words]
+        self.parameter_types = [*self._packer.argument_types, *[WORD] * self._words]
 
     def begin(self, builder: Any, parameters: list[Any]) -> None:
-        self._builder = builder
+        self._plain = builder
         flattened = len(self._packer.argument_types)
         self._values = list(self._packer.from_arguments(builder, parameters[:flattened]))
-        self._space = parameters[flattened : flattened + self._program.space_words]
-        self._launch = parameters[flattened + self._program.space_words :]
-        if self.rank:
-            self.count, self._start, self._step, *self.extents = self._space
+        self._take_words(self._target.builder_class(builder), parameters[flattened:])
         if self._program.checked:
-            # One report serves all functions, so the stack does not grow with inlining.
-            report = builder.alloca(
-                ir.ArrayType(WORD, layout.AXES + 2 * self._program.highest_rank)
-            )
+            report = builder.alloca(ir.ArrayType(WORD, self._report_words))
             self._report = builder.bitcast(report, WORD.as_pointer())
 
-    def unravel(self, position: Any) -> list[Any]:
-        """The coordinates of a position in the index space, the last varying fastest."""
-        coordinates = []
-        for extent in reversed(self.extents[1:]):
-            coordinates.append(self._builder.urem(position, extent))
-            position = self._builder.udiv(position, extent)
-        return [position, *reversed(coordinates)]
-
-    def indices(
-        self, coordinates: list[Any], is_strided: bool, row_passed: bool = False
-    ) -> list[Any]:
-        """The root's arguments: one integer for each axis, or one tuple of them."""
-        builder = self._builder
-        last = builder.mul(coordinates[-1], self._step) if is_strided else coordinates[-1]
-        indices = [*coordinates[:-1], builder.add(self._start, last)]
-        if row_passed and not self._program.checked:
-            # LLVM then drops Numba's fix-up of negative indices, which stops vectorisation.
-            *leading, start = (known_small(builder, n) for n in (*indices[:-1], self._start))
-            indices = [*leading, builder.add(start, last, flags=["nsw"])]
-        if len(self._root.args) == len(indices):
-            return indices
-        return [cgutils.pack_array(builder, indices)]
+    def row_indices(self, coordinates: list[Any], is_strided: bool, row_passed: bool) -> list[Any]:
+        if self._program.checked or not row_passed:
+            return self.indices(coordinates, is_strided)
+        # LLVM then drops Numba's fix-up of negative indices, which stops vectorisation.
+        *leading, start = (known_small(self._plain, n) for n in (*coordinates[:-1], self._start))
+        return [*leading, self._plain.add(start, coordinates[-1], flags=["nsw"])]
 
     def row_passes(self, coordinates: list[Any], count: Any, is_strided: bool) -> Any:
         """Whether the root's affine indices are good for `count` positions; None if it has none.
 
         In release mode, whether its own indices are known not to be negative.
         """
+        builder, root, context = self._plain, self._root, self._target.target_context
         if not self._program.checked and not is_strided:
-            return self._builder.icmp_unsigned("<", self._start, WORD(_SMALL))
-        root, indices = self._root, self.indices(coordinates, is_strided)
+            return builder.icmp_unsigned("<", self._start, WORD(_SMALL))
         if not root.row_accesses:
             return None
+        indices = self.indices(coordinates, is_strided)
         typed = list(zip(root.result.fndesc.argtypes, indices + self._values, strict=False))
-        test = AffineTest(
-            self._program.target.target_context,
-            self._builder,
-            Turns(indices[-1], self._step if is_strided else WORD(1), count),
-            lambda variable: typed[root.argument_positions[variable.name]],
-        )
+
+        def word_of(variable: Any) -> Any:
+            found, value = typed[root.argument_positions[variable.name]]
+            return context.cast(builder, value, found, types.int64)
+
+        def shape_of(variable: Any) -> list[Any]:
+            found, value = typed[root.argument_positions[variable.name]]
+            array = context.make_array(found)(context, builder, value)
+            return cgutils.unpack_tuple(builder, array.shape, found.ndim)
+
+        turns = Turns(indices[-1], self._step if is_strided else WORD(1), count)
+        test = AffineTest(self._builder, turns, word_of, shape_of)
         return test.passes(root.row_accesses.values())
 
     def call_root(self, indices: list[Any], position: Any, row_passed: bool = False) -> Any:
         """Returns Numba's status."""
+        if self.rank and len(self._root.args) != self.rank:
+            indices = [cgutils.pack_array(self._plain, indices)]
         args = indices + self._values
         if self._program.checked:
-            launch = [*self._launch, WORD(layout.ROW_PASSED * row_passed), position, *self._space]
-            args += [cgutils.pack_array(self._builder, launch), self._report]
-        return self._program.target.call(self._builder, self._root.result.fndesc, args)[0]
+            launch = self._launch_words(position, layout.ROW_PASSED * row_passed)
+            args += [cgutils.pack_array(self._plain, launch), self._report]
+        return self._target.call(self._plain, self._root.result.fndesc, args)[0]

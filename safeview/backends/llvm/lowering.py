@@ -1,33 +1,22 @@
-"""Lowers typed IR as Numba does, but with guards, and with exceptions turned into faults."""
+"""Lowers typed IR to LLVM as Numba does, with guards, and with exceptions turned into faults."""
 
 import operator
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir as llvm
 from numba.core import cgutils, imputils, types
-from numba.core.analysis import compute_cfg_from_blocks
 
-from ...faults import Unchecked
-from ...instrument.accesses import Access
-from ...instrument.loops import (
-    COPYABLE,
-    PURE,
-    UNIQUE,
-    arguments,
-    find_counted_loops,
-    find_row_accesses,
-    purity,
-)
-from ...instrument.problems import Problem
-from ...instrument.waits import Effects, find_wait_loops
-from ...report.text import exception_message
+from ...instrument.loops import PURE, CountedLoop
+from ...report.text import exception_message, unpack_message
 from ...runtime import layout
-from .callees import WORD, CalleeType, Primitive
-from .guards import Index, guard, guard_shapes
-from .loops import Loops, next_of_range
-from .polls import Polls
-from .program import Twin, Unit, callee_name
-from .stops import Stops
+from ..codegen.affine import Turns
+from ..codegen.callees import WordOperation, callee_of
+from ..codegen.guards import Item
+from ..codegen.lowering import CheckedLowering
+from ..codegen.program import Unit
+from .builder import WORD
+from .primitives import Primitive
 
 if TYPE_CHECKING:
     from numba.core.lowering import Lower as Base
@@ -35,66 +24,34 @@ else:
     Base = object
 
 
-class CheckedLowering(Base):
+class LlvmLowering(CheckedLowering, Base):
     """To be mixed into a compiler's `Lower` class."""
 
     def pre_lower(self) -> None:
         super().pre_lower()
-        self.unit: Unit = self.metadata["safeview"]
-        self.program = self.unit.twin.program
-        self.ir = self.program.target.ir
-        self.finder = self.unit.finder(self.func_ir, self.fndesc.typemap)
-        self.stops = Stops(self, self.program)
-        self._index: Index | None = None
+        # A copy would confuse a debugger, and reference counts could not be wound back.
+        self.plan_checks(not (self._disable_sroa_like_opt or self.context.enable_nrt))
+        self._target: Any = self.program.target
+        self.begin_checks(self._target.builder_class(self.builder))
+        self._index: Item | None = None
         self._labels = {id(block): label for label, block in self.blocks.items()}
-        statements = [statement for block in self.blocks.values() for statement in block.body]
-        self.unit.effects = Effects.of_all(map(self._effects, statements))
-        waits, counted = [], []
-        if self.program.checked:
-            cfg = compute_cfg_from_blocks(self.blocks)
-            if self.unit.effects.observes or self.unit.effects.orders:
-                waits = find_wait_loops(self.ir, self.func_ir, cfg, self._effects)
-                self.program.table.threads_cooperate |= bool(waits) or self.unit.effects.orders
-            # A copy would confuse a debugger, and reference counts could not be wound back.
-            is_plain = not (self._disable_sroa_like_opt or self.context.enable_nrt)
-            if is_plain and not self.program.tags_null:
-                typed = (self.ir, self.func_ir, self.fndesc.calltypes, cfg, self.finder)
-                counted = list(find_counted_loops(*typed, self._purity))
-                if self.unit.row_counter is not None and not cfg.loops():
-                    self._prepare_rows(typed, statements)
-            self._has_loops = bool(cfg.loops())
-        self.polls = Polls(self, waits)
-        polled = {loop.header for loop in waits}
-        self.loops = Loops(self, [loop for loop in counted if loop.header not in polled])
-
-    def _prepare_rows(self, typed: tuple[Any, ...], statements: list[Any]) -> None:
-        unit, given = self.unit, arguments(self.ir, self.func_ir)
-        is_exact = all(
-            self.typeof(s.target.name) == self.fndesc.argtypes[s.value.index] for s in given
-        )
-        if is_exact and max(map(self._purity, statements)) != UNIQUE:
-            unit.row_accesses = find_row_accesses(*typed, unit.row_counter)  # type: ignore
-            unit.argument_positions = {s.target.name: s.value.index for s in given}
+        # Blocks that return an error on purpose.
+        self._exits: set[Any] = set()
 
     def post_lower(self) -> None:
         super().post_lower()
-        if self.program.checked:
-            statements = [statement for block in self.blocks.values() for statement in block.body]
-            # On made-up values, a loop might not end, and a guard would report a false fault.
-            least = COPYABLE if self._has_loops or self.stops.exits else PURE
-            self.unit.purity = max(least, *map(self._purity, statements))
+        self.finish_checks()
 
     def lower_block(self, block: Any) -> None:
-        with self.loops.lowering_block(self._labels[id(block)]):
-            self.lower_block_once(block)
-
-    def lower_block_once(self, block: Any) -> None:
-        super().lower_block(block)
+        with self.loops.lowering_block(self._labels[id(block)]) as header:
+            super().lower_block(block)
+        if header is not None and header in self.builder.block.terminator.operands:
+            _forbid_unrolling(self.builder.module, self.builder.block.terminator)
 
     def lower_expr(self, resty: Any, expr: Any) -> Any:
         is_next = self.program.checked and expr.op == "iternext"
         if is_next and isinstance(self.typeof(expr.value.name), types.RangeIteratorType):
-            return next_of_range(self, expr.value, resty)
+            return self._next_of_range(expr.value, resty)
         return super().lower_expr(resty, expr)
 
     def pre_block(self, block: Any) -> None:
@@ -103,26 +60,17 @@ class CheckedLowering(Base):
         self.polls.enter_block(self._labels[id(block)])
 
     def lower_inst(self, inst: Any) -> None:
-        self.finder.refuse_misuse(inst, allows_floats=self.program.is_implicit)
-        if isinstance(inst, self.ir.Print):
-            self._refuse_printing_arrays(inst)
+        self.examine(inst)
         if isinstance(inst, self.ir.StaticRaise | self.ir.DynamicRaise):
-            return self._lower_raise(inst)
+            if self.program.checked:
+                return self.stop_at_raise(inst)
+            return self.return_exception(inst.exc_class, self.raised_arguments(inst), loc=inst.loc)
         if not self.program.checked or isinstance(inst, self.ir.Return | self.ir.Del):
             return super().lower_inst(inst)
         first_block, known_blocks = self.builder.block, len(self.function.blocks)
         self._index = None
-        if what := self.finder.unchecked(inst):
-            function = self.unit.source.function(inst.loc)
-            table = self.program.table
-            place = (inst.loc.filename, inst.loc.line, function)
-            table.unchecked.append(Unchecked(what, *place, table.kernel))
-        else:
-            for access in self.finder.accesses(inst):
-                if self._has_positions(access):
-                    self._index = guard(self, inst, access)
-            if (operation := self.finder.elementwise(inst)) is not None:
-                guard_shapes(self, operation)
+        if (indexed := self.emit_guards(inst)) and indexed[0].subscript:
+            self._index = self._joined(indexed[0].index, indexed[1])
         super().lower_inst(inst)
         self._catch_exceptions(inst, [first_block, *self.function.blocks[known_blocks:]])
 
@@ -138,26 +86,123 @@ class CheckedLowering(Base):
         return self._subscript(operator.setitem, signature, target, value)
 
     def lower_call(self, resty: Any, expr: Any) -> Any:
-        callee_type = self.typeof(expr.func.name)
-        if self.program.checked and _is_grid_sync(callee_type):
+        if self.program.checked and self.is_grid_sync(expr):
+            self.library.use_cooperative = True
             self.polls.sync_grid()
             return self.context.get_constant(resty, 0)
-        if not isinstance(callee_type, CalleeType):
+        callee_type = self.typeof(expr.func.name)
+        if (callee := callee_of(callee_type)) is None:
             return super().lower_call(resty, expr)
-        signature, callee = self.fndesc.calltypes[expr], callee_type.callee
+        signature = self.fndesc.calltypes[expr]
         args = list(self.fold_call_args(callee_type, signature, expr.args, expr.vararg, expr.kws))
-        if isinstance(callee, Primitive):
-            result = callee.emit(self.context, self.builder, signature, args)
+        if helper := self.helper_of(expr):
+            result = self._call_helper(helper, signature, args)
+        elif isinstance(callee, WordOperation):
+            result = callee.apply(self.words, args)
         else:
-            assert isinstance(callee, Twin)
-            result = self._call_twin(callee.units[signature.args], signature, args)
+            assert isinstance(callee, Primitive)
+            result = callee.emit(self.context, self.builder, signature, args)
         return self.context.cast(self.builder, result, signature.return_type, resty)
 
-    def _has_positions(self, access: Access) -> bool:
-        """Not so for the field of a record array, `a["x"]`."""
-        return access.index is None or not isinstance(
-            self.finder.type_of(access.index), types.StringLiteral
-        )
+    def launch_word(self, word: int) -> Any:
+        return self.builder.extract_value(self.fnargs[-2], word)
+
+    @property
+    def report(self) -> Any:
+        return self.fnargs[-1]
+
+    def tag_and_shape(self, array: Any) -> tuple[Any, list[Any]]:
+        context, builder = self.context, self.builder
+        array_type, value = self._load(array)
+        is_flat = isinstance(array_type, types.NumpyFlatType)
+        if is_flat:
+            value = context.make_helper(builder, array_type, value).array
+            array_type = array_type.array_type
+        fields = context.make_array(array_type)(context, builder, value)
+        shape = [fields.nitems] if is_flat else cgutils.unpack_tuple(builder, fields.shape)
+        # In Numba's other buffers, `parent` is a real pointer or absent.
+        is_tagged = isinstance(array_type, types.Array)
+        return builder.ptrtoint(fields.parent, WORD) if is_tagged else WORD(0), shape
+
+    def word_of(self, integer: Any) -> Any:
+        return self._cast_var(integer, types.int64)
+
+    def index_items(self, index: Any) -> list[Item]:
+        index_type, value = self._load(index)
+        if not isinstance(index_type, types.BaseTuple):
+            return [self._widen(index_type, value)]
+        values = cgutils.unpack_tuple(self.builder, value, len(index_type))
+        return list(map(self._widen, index_type, values))
+
+    def turns_of(self, iterator: Any) -> Turns:
+        builder, state = self.builder, self._range_state(iterator)
+        counter_type = self.typeof(iterator.name).yield_type
+        first = self.context.cast(builder, builder.load(state.iter), counter_type, types.int64)
+        count = builder.load(state.count)
+        return Turns(first, builder.sext(state.step, WORD), builder.sext(count, WORD))
+
+    def checkpoint(self, loop: CountedLoop) -> Callable[[], None]:
+        state = self._range_state(loop.iterator)
+        names = {
+            statement.value if isinstance(statement, self.ir.Del) else statement.target.name
+            for label in loop.body
+            for statement in self.blocks[label].body
+            if isinstance(statement, self.ir.Assign | self.ir.Del)
+        }
+        # The others live and die within one block, and have no storage.
+        stored = sorted(names - self._singly_assigned_vars)
+        for name in stored:
+            self._alloca_var(name, self.typeof(name))
+        pointers = [state.iter, state.count, *(self.varmap[name] for name in stored)]
+        values = list(map(self.builder.load, pointers))
+
+        def restore() -> None:
+            for value, pointer in zip(values, pointers, strict=True):
+                self.builder.store(value, pointer)
+
+        return restore
+
+    def lower_copy(self, blocks: dict[int, Any]) -> None:
+        for label, block in blocks.items():
+            self.builder.position_at_end(block)
+            super().lower_block(self.blocks[label])
+
+    def call_runtime(self, compiled: Any, words: list[Any]) -> Any:
+        self.library.add_linking_library(compiled.library)
+        return self._target.call(self.builder, compiled.fndesc, words)[1]
+
+    def call_recorder(self, compiled: Any) -> None:
+        self._target.call_recorder(self, compiled, self.report)
+
+    def stop_thread(self) -> None:
+        self._exits.add(self.builder.block)
+        self._target.stop_thread(self.words)
+
+    def _load(self, variable: Any) -> tuple[Any, Any]:
+        plain = self.finder.type_of(variable)
+        return plain, self._cast_var(variable, plain)
+
+    def _widen(self, item_type: Any, value: Any) -> Item:
+        context, builder = self.context, self.builder
+        if isinstance(item_type, types.Optional):
+            value = context.cast(builder, value, item_type, item_type.type)
+            item_type = item_type.type
+        if isinstance(item_type, types.Array):
+            data = context.make_array(item_type)(context, builder, value).data
+            item_type, value = item_type.dtype, context.unpack_value(builder, item_type.dtype, data)
+        if isinstance(item_type, types.IntEnumMember):
+            item_type = item_type.dtype
+        if not isinstance(item_type, types.Integer | types.Boolean | types.Float):
+            return Item(item_type, value)
+        wide = types.intp if getattr(item_type, "signed", True) else types.uintp
+        return Item(wide, context.cast(builder, value, item_type, wide))
+
+    def _joined(self, index: Any, items: list[Item]) -> Item:
+        if not isinstance(self.finder.type_of(index), types.BaseTuple):
+            return items[0]
+        tuple_type = types.BaseTuple.from_types([item.type for item in items])
+        values = [item.value for item in items]
+        return Item(tuple_type, self.context.make_tuple(self.builder, tuple_type, values))
 
     def _subscript(self, function: Any, signature: Any, array: Any, *value: Any) -> Any:
         assert self._index is not None
@@ -174,47 +219,29 @@ class CheckedLowering(Base):
         ]
         return implementation(self.builder, [operands[0], self._index.value, *operands[1:]])
 
-    def _call_twin(self, callee: Unit, signature: Any, args: list[Any]) -> Any:
-        builder, program = self.builder, self.program
-        if callee.result is not None:
-            descriptor = callee.result.fndesc
+    def _call_helper(self, callee: Unit, signature: Any, args: list[Any]) -> Any:
+        builder, descriptor = self.builder, self.descriptor_of(callee)
+        if callee is not self.unit:
             self.library.add_linking_library(callee.result.library)
-        elif callee is self.unit:
-            descriptor = self.fndesc
-        else:
-            raise Problem("functions that call each other in a cycle are not supported", self.loc)
         hidden = list(self.fnargs[len(self.unit.args) :])
-        if program.checked:
-            places = self.unit.source.calls((self.loc, *getattr(self.loc, "calls", ())))
-            calls = builder.shl(self.stops.launch_word(layout.CALLS), WORD(layout.CALL_BITS))
-            calls = builder.or_(calls, WORD(program.table.add_call(places)))
-            hidden[-2] = builder.insert_value(hidden[-2], calls, layout.CALLS)
-        status, result = program.target.call(builder, descriptor, args + hidden)
+        if self.program.checked:
+            hidden[-2] = builder.insert_value(hidden[-2], self.calls_word(), layout.CALLS)
+        status, result = self._target.call(builder, descriptor, args + hidden)
         if callee.purity != PURE:
             with cgutils.if_unlikely(builder, status.is_error):
-                self.stops.exits.add(builder.block)
+                self._exits.add(builder.block)
                 builder.ret(status.code)
         return imputils.fix_returning_optional(self.context, builder, signature, status, result)
-
-    def _lower_raise(self, inst: Any) -> None:
-        # Values that are only known at run time cannot reach the host.
-        args = tuple("..." if isinstance(a, self.ir.Var) else a for a in inst.exc_args or ())
-        if not self.program.checked:
-            self.return_exception(inst.exc_class, args, loc=inst.loc)
-        else:
-            kind = "assertion" if inst.exc_class is AssertionError else "exception"
-            message = exception_message(inst.exc_class or RuntimeError, args)
-            self.stops.stop(self.stops.site(kind, message=message))
 
     def _catch_exceptions(self, inst: Any, blocks: list[Any]) -> None:
         """Only `return` may leave a function, so any other `ret` is one of Numba's exceptions."""
         for block in blocks:
-            if not isinstance(block.terminator, llvm.Ret) or block in self.stops.exits:
+            if not isinstance(block.terminator, llvm.Ret) or block in self._exits:
                 continue
-            raised = self.program.target.raised_in(self, block)
+            raised = self._target.raised_in(self, block)
             message = "an operation on this line raised an exception"
             if raised == (ValueError, ()) and getattr(inst.value, "op", "") == "exhaust_iter":
-                message = f"ValueError: expected exactly {inst.value.count} values to unpack"
+                message = unpack_message(inst.value.count)
             elif raised:
                 message = exception_message(*raised)
             block.instructions.pop()
@@ -222,31 +249,24 @@ class CheckedLowering(Base):
             with self.builder.goto_block(block):
                 self.stops.stop(self.stops.site("exception", message=message))
 
-    def _refuse_printing_arrays(self, inst: Any) -> None:
-        # The CPU would hand the array to Python, which would take its tag for a pointer.
-        for variable in filter(None, [*inst.args, inst.vararg]):
-            if self.finder.holds_memory(variable):
-                raise Problem("a kernel can print numbers and strings, but not an array", inst.loc)
+    def _next_of_range(self, iterator: Any, pair_type: Any) -> Any:
+        """Numba advances only if there is an item, which hides the counter from LLVM."""
+        builder, state = self.builder, self._range_state(iterator)
+        count, item = builder.load(state.count), builder.load(state.iter)
+        builder.store(builder.sub(count, count.type(1)), state.count)
+        builder.store(builder.add(item, state.step), state.iter)
+        pair = self.context.make_helper(builder, pair_type)
+        pair.first, pair.second = item, builder.icmp_signed(">", count, count.type(0))
+        return pair._getvalue()
 
-    def _purity(self, statement: Any) -> int:
-        return purity(self.ir, self.finder, statement, self._purity_of_helper)
-
-    def _purity_of_helper(self, call: Any) -> int | None:
-        callee = getattr(self.typeof(call.func.name), "callee", None)
-        if not isinstance(callee, Twin):
-            return None
-        return callee.units[self.fndesc.calltypes[call].args].purity
-
-    def _effects(self, statement: Any) -> Effects:
-        call = getattr(statement, "value", None)
-        if not (isinstance(call, self.ir.Expr) and call.op == "call"):
-            return Effects(reads=bool(self.finder.accesses(statement)))
-        callee_type = self.typeof(call.func.name)
-        if isinstance(callee := getattr(callee_type, "callee", None), Twin):
-            return callee.units[self.fndesc.calltypes[call].args].effects
-        name = "grid.sync" if _is_grid_sync(callee_type) else callee_name(callee_type)
-        return Effects.of_library_call(name or "")
+    def _range_state(self, iterator: Any) -> Any:
+        found, value = self.typeof(iterator.name), self.loadvar(iterator.name)
+        return self.context.make_helper(self.builder, found, value)
 
 
-def _is_grid_sync(callee_type: Any) -> bool:
-    return isinstance(callee_type, types.BoundFunction) and callee_type.this.name == "GridGroup"
+def _forbid_unrolling(module: Any, back_edge: Any) -> None:
+    """The loop as written seldom runs, and copies of its guards take time to compile."""
+    option = module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = llvm.MDValue(module, [option], name=str(len(module.metadata)))
+    loop.operands = (loop, option)
+    back_edge.set_metadata("llvm.loop", loop)

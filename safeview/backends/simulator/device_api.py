@@ -42,7 +42,7 @@ class DeviceApi(FakeCUDAModule):
     def __getattr__(self, name: str) -> Any:
         if not hasattr(cuda, name):
             raise NotImplementedError(f"cuda.{name} needs a GPU; Numba's simulator lacks it")
-        return getattr(cuda, name)
+        return self.resolve(getattr(cuda, name))
 
     def resolve(self, value: Any) -> Any:
         """What a captured value, such as an imported `grid`, stands for in this launch."""

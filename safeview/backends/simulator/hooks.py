@@ -12,6 +12,7 @@ from numba.cuda.simulator.cudadrv import devicearray, devices
 from ..patching import call_after
 from ..plain_numba import Router
 from .device_api import add_stubs
+from .mlir_imports import lacks
 
 FakeKernel = kernels.FakeCUDAKernel
 
@@ -66,7 +67,9 @@ def _fill_gaps() -> None:
 
     def configure(kernel: Any, config: Any) -> Any:
         kernel.dynshared_size = 0  # The simulator would keep that of the last launch.
-        return plain_configure(kernel, config)
+        if len(config) > 4 and config[4] is not None:
+            raise NotImplementedError(lacks("a launch in clusters"))
+        return plain_configure(kernel, config[:4])
 
     def forall(kernel: Any, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Any:
         if ntasks < 0:

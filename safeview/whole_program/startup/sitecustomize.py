@@ -20,8 +20,12 @@ class _Starter:
 
             # The copy that started the run, which may only have been in its working directory.
             return importlib.util.spec_from_file_location(name, _PACKAGE + "/__init__.py")
-        if name in ("numba", "cupy"):
+        if name in ("numba", "numba_cuda_mlir", "cupy") and "safeview" not in sys.modules:
+            import importlib.util
+
             __import__("safeview")
+            # This search would miss the finders that safeview has just put in front.
+            return importlib.util.find_spec(name)
         return None
 
 

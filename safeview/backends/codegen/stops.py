@@ -3,13 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from numba.core import cgutils
-
 from ...instrument.columns import columns_of
 from ...runtime import layout, recorder
 from ...runtime.sites import Site
-from .callees import WORD
-from .program import REPORT, Program, runtime_function
+from .program import Program, runtime_function
 
 # An index and an extent for each axis.
 Axes = Sequence[tuple[Any, Any]]
@@ -20,13 +17,9 @@ class Stops:
         self._lowering = lowering
         self._program = program
         self._shared_block = None
-        # Blocks that return an error on purpose.
-        self.exits: set[Any] = set()
+        self.can_stop = False
         # Where to go instead of stopping, in code that may be running on made-up values.
         self.diversion: Any = None
-
-    def launch_word(self, word: int) -> Any:
-        return self._lowering.builder.extract_value(self._lowering.fnargs[-2], word)
 
     def site(self, kind: str, **details: Any) -> Site:
         loc, source = self._lowering.loc, self._lowering.unit.source
@@ -36,59 +29,70 @@ class Stops:
 
     def stop(self, site: Site, tag: Any = None, modes: int = 0, axes: Axes = ()) -> None:
         """Ends the current block."""
+        builder = self._lowering.words
         if self.diversion is not None:
-            self._lowering.builder.branch(self.diversion)
+            builder.branch(self.diversion)
             return
-        self._describe(site, WORD(0) if tag is None else tag, modes, axes)
-        self._lowering.builder.branch(self._record_and_stop())
+        self._describe(site, builder.word(0) if tag is None else tag, modes, axes)
+        builder.branch(self._record_and_stop())
 
     def stop_if(self, condition: Any, site: Site, *details: Any) -> None:
-        with cgutils.if_unlikely(self._lowering.builder, condition):
+        with self._lowering.words.if_unlikely(condition):
             self.stop(site, *details)
+
+    def record(self, site: Site) -> None:
+        """For where no branch can be made. The caller must end the thread."""
+        self._describe(site, self._lowering.words.word(0), 0, ())
+        self._record()
 
     def warn_or_stop(self, site: Site, tag: Any, modes: int, axes: Axes) -> None:
         """The recorder decides, which keeps the code at each site short."""
-        builder = self._lowering.builder
-        self._describe(site, builder.or_(tag, WORD(layout.WARNING)), modes, axes)
+        builder = self._lowering.words
+        self._describe(site, builder.or_(tag, builder.word(layout.WARNING)), modes, axes)
         self._record()
-        warned = builder.and_(builder.load(self._word(layout.TAG)), WORD(layout.WARNING))
-        with cgutils.if_unlikely(builder, cgutils.is_null(builder, warned)):
-            self._stop_thread()
+        warned = builder.and_(builder.load(self._word(layout.TAG)), builder.word(layout.WARNING))
+        with builder.if_unlikely(builder.is_zero(warned)):
+            self._lowering.stop_thread()
+
+    def warn_if(self, condition: Any, site: Site) -> None:
+        builder = self._lowering.words
+        with builder.if_unlikely(condition):
+            if self.diversion is None:
+                self._describe(site, builder.word(layout.WARNING), 0, ())
+                self._record()
+            else:
+                builder.branch(self.diversion)
 
     def _describe(self, site: Site, tag: Any, modes: int, axes: Axes) -> None:
-        program = self._program
+        program, builder = self._program, self._lowering.words
+        self.can_stop = True
         program.highest_rank = max(program.highest_rank, len(axes))
         number = program.table.add_site(site)
-        self._store(layout.SITE, WORD(number | len(axes) << layout.SITE_BITS))
+        self._store(layout.SITE, builder.word(number | len(axes) << layout.SITE_BITS))
         self._store(layout.TAG, tag)
-        self._store(layout.MODES, WORD(modes))
+        self._store(layout.MODES, builder.word(modes))
         for axis, (index, extent) in enumerate(axes):
             self._store(layout.AXES + 2 * axis, index)
             self._store(layout.AXES + 2 * axis + 1, extent)
 
     def _record_and_stop(self) -> Any:
         if self._shared_block is None:
-            builder = self._lowering.builder
+            builder = self._lowering.words
             self._shared_block = builder.append_basic_block("safeview.stop")
             with builder.goto_block(self._shared_block):
                 self._record()
-                self._stop_thread()
+                self._lowering.stop_thread()
         return self._shared_block
 
-    def _stop_thread(self) -> None:
-        self.exits.add(self._lowering.builder.block)
-        self._program.target.stop_thread(self._lowering.builder)
-
     def _record(self) -> None:
-        target = self._program.target
-        launch, report = self._lowering.fnargs[-2:]
-        for word, value in enumerate(cgutils.unpack_tuple(self._lowering.builder, launch)):
-            self._store(word, value)
-        record = runtime_function(target, recorder.record, REPORT)
-        target.call_recorder(self._lowering, record, report)
+        program = self._program
+        for word in range(layout.SPACE + program.space_words):
+            self._store(word, self._lowering.launch_word(word))
+        record = runtime_function(program.target, recorder.record, program.report_type)
+        self._lowering.call_recorder(record)
 
     def _store(self, word: int, value: Any) -> None:
-        self._lowering.builder.store(value, self._word(word))
+        self._lowering.words.store(value, self._word(word))
 
     def _word(self, word: int) -> Any:
-        return self._lowering.builder.gep(self._lowering.fnargs[-1], [WORD(word)])
+        return self._lowering.words.word_at(self._lowering.report, word)

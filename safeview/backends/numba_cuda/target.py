@@ -1,12 +1,10 @@
-"""The adapter for numba-cuda's compiler."""
+"""Runs numba-cuda's pipeline, with safeview's lowering."""
 
-import contextlib
 import functools
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from types import FunctionType
 from typing import Any
 
-from llvmlite import ir as llvm
 from numba import cuda
 from numba.cuda import compiler, lowering, utils
 from numba.cuda.core import (
@@ -27,14 +25,14 @@ from numba.cuda.flags import CUDAFlags
 from numba.cuda.np.numpy_support import from_dtype
 
 from ...instrument.closures import Path
-from ..llvm.callees import word_operation
-from ..llvm.lowering import CheckedLowering
-from ..llvm.target import Target, with_pass
-from . import ptx
-from .kernel import CudaKernel, nvvm_options
+from ..cuda import ptx
+from ..llvm.lowering import LlvmLowering
+from ..llvm.target import LlvmTarget, with_pass
+from .builder import NvvmBuilder
+from .kernel import NumbaCudaKernel, nvvm_options
 
 
-class _Lower(CheckedLowering, lowering.CUDALower):
+class _Lower(LlvmLowering, lowering.CUDALower):
     pass
 
 
@@ -50,8 +48,11 @@ class _Pipeline(compiler.CUDACompiler):
         return with_pass(pipelines, compiler.CUDANativeLowering, _CheckedCudaLowering)
 
 
-class CudaTarget(Target):
+class NumbaCudaTarget(LlvmTarget):
     name = "GPU"
+    builder_class = NvvmBuilder
+    operations = ptx.OPERATIONS
+    config_stack = targetconfig.ConfigStack
     ir = ir
     ir_utils = ir_utils
     inline_closurecall = inline_closurecall
@@ -71,7 +72,9 @@ class CudaTarget(Target):
     def translate(self, function: FunctionType) -> Any:
         return compiler.run_frontend(function)
 
-    def pipeline(self, args: Any, return_type: Any, options: dict[str, Any], inline: bool) -> Any:
+    def pipeline(
+        self, args: Any, return_type: Any, options: dict[str, Any], inline: bool, is_entry: bool
+    ) -> Any:
         debug, lineinfo = bool(options.get("debug")), bool(options.get("lineinfo"))
         flags = CUDAFlags()
         flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
@@ -93,24 +96,18 @@ class CudaTarget(Target):
         )
 
     def run(self, pipeline: Any, func_ir: Any) -> Any:
-        with utils.numba_target_override():
-            result = pipeline.compile_ir(func_ir)
+        result = pipeline.compile_ir(func_ir)
         result.library.finalize()
         return result
 
-    @contextlib.contextmanager
-    def typing(self, state: Any) -> Iterator[None]:
-        with utils.numba_target_override(), targetconfig.ConfigStack().enter(state.flags.copy()):
-            yield
+    def surroundings(self) -> AbstractContextManager[Any]:
+        return utils.numba_target_override()
 
-    def link(self, root: Any, is_strided: bool) -> CudaKernel:
-        return CudaKernel(root, is_strided)
+    def link(self, root: Any, is_strided: bool) -> NumbaCudaKernel:
+        return NumbaCudaKernel(root, is_strided)
 
     def atomic(self, name: str) -> tuple[Any, Path]:
         return cuda, ("atomic", name)
-
-    def operation(self, name: str) -> Any:
-        return word_operation(name, ptx.OPERATIONS[name])
 
     def declare(self, module: Any, fndesc: Any) -> Any:
         return fndesc.declare_function(module)
@@ -130,8 +127,7 @@ class CudaTarget(Target):
         builder.call(callee, [builder.bitcast(report, callee.args[0].type), report])
 
     def stop_thread(self, builder: Any) -> None:
-        # Barriers and warp operations do not wait for a thread that has exited.
-        ptx.assembly(builder, llvm.VoidType(), "exit;", "~{memory}")
+        ptx.exit_thread(builder)
         builder.unreachable()
 
     def raised_in(self, lowering: Any, block: Any) -> tuple[type, Any] | None:
@@ -141,13 +137,11 @@ class CudaTarget(Target):
         exception, args, _ = lowering.call_helper.exceptions[code]
         return exception, args or ()
 
-    def grid_geometry(self, lowering: Any) -> tuple[Any, ...]:
-        builder = lowering.builder
-        lowering.library.use_cooperative = True
-        return ptx.rank(builder, "tid"), ptx.size(builder, "ntid"), ptx.size(builder, "nctaid")
+    def grid_geometry(self, builder: Any) -> tuple[Any, ...]:
+        return ptx.grid_geometry(builder)
 
 
 @functools.cache
-def get_target(compute_capability: tuple[int, int]) -> CudaTarget:
+def get_target(compute_capability: tuple[int, int]) -> NumbaCudaTarget:
     with global_compiler_lock:
-        return CudaTarget(compute_capability)
+        return NumbaCudaTarget(compute_capability)

@@ -6,25 +6,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from numba.core import types
-from numba.core.typing import signature
-from numba.core.typing.templates import fold_arguments
-
 from ...instrument.accesses import AccessFinder
 from ...instrument.bytecode import code_of
 from ...instrument.closures import Closure, Constant
 from ...instrument.loops import UNIQUE, LoopAccess
-from ...instrument.problems import Failure, Problem
+from ...instrument.problems import Failure, Problem, UnsupportedCompiler
 from ...instrument.rewrite import Rewrite, call_signature
 from ...instrument.source import SourceMap
 from ...instrument.waits import Effects
 from ...runtime import layout
 from ...runtime.sites import SiteTable
-from .callees import Callee, CalleeType, Primitive
+from .callees import Callee
 from .explain import explain
 from .target import Target
-
-REPORT = types.CPointer(types.int64)
 
 
 @dataclass
@@ -51,12 +45,17 @@ class Program:
     _twins: dict[Closure, "Twin"] = field(default_factory=dict)
 
     @property
+    def report_type(self) -> Any:
+        return self.target.types.CPointer(self.target.types.int64)
+
+    @property
     def hidden(self) -> dict[str, Any]:
         """The arguments that every function takes after its own, and passes on."""
+        types = self.target.types
         hidden = {f"safeview_slot{at}": found for at, found in enumerate(self.slot_types)}
         if self.checked:
             hidden["safeview_launch"] = types.UniTuple(types.int64, layout.SPACE + self.space_words)
-            hidden["safeview_report"] = REPORT
+            hidden["safeview_report"] = self.report_type
         return hidden
 
     def twin(self, closure: Closure) -> "Twin":
@@ -76,6 +75,8 @@ class Unit:
     effects: Effects = field(default_factory=Effects)
     purity: int = UNIQUE
     result: Any = None
+    # Whether each of its statements has passed through `CheckedLowering`.
+    is_lowered: bool = False
     # Only for a for_each function on the CPU: the argument that counts along a row, the accesses
     # that can be tested once a row, and the position of each argument by its variable's name.
     row_counter: int | None = None
@@ -83,14 +84,16 @@ class Unit:
     argument_positions: dict[str, int] = field(default_factory=dict)
 
     def finder(self, func_ir: Any, typemap: dict[str, Any]) -> AccessFinder:
-        return AccessFinder(self.twin.program.target.ir, func_ir, typemap, self.source, callee_name)
+        return AccessFinder(self.twin.program.target, func_ir, typemap, self.source)
 
 
 class Twin(Callee):
     """The checked copy of a function. Numba's own stays as it is, for its other callers."""
 
+    is_checked = True
+
     def __init__(self, program: Program, closure: Closure) -> None:
-        super().__init__(closure.name)
+        super().__init__(closure.name, program.target.types)
         self.program = program
         self.closure = closure
         self.units: dict[tuple[Any, ...], Unit] = {}
@@ -116,7 +119,8 @@ class Twin(Callee):
             return_type = unit.result.signature.return_type
         elif return_type is None:
             return_type = self._return_type_so_far(unit)
-        return signature(return_type, *args).replace(pysig=self._parameters)
+        found = self.program.target.templates.signature(return_type, *args)
+        return found.replace(pysig=self._parameters)
 
     def declared_signature(self, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], Any]:
         """The argument and return types that an explicit signature, if any, makes of `args`."""
@@ -131,6 +135,7 @@ class Twin(Callee):
         return_type: Any,
         inline: bool = False,
         row_counter: int | None = None,
+        is_entry: bool = False,
     ) -> Unit:
         program, closure = self.program, self.closure
         target, hidden = program.target, program.hidden
@@ -143,22 +148,28 @@ class Twin(Callee):
             if not program.is_implicit and (found := closure.code.unsupported):
                 raise Problem(found[0], target.ir.Loc(closure.code.code.co_filename, found[1]))
             named = zip(self._parameters.parameters, args, strict=False)
-            omitted = [name for name, arg in named if isinstance(arg, types.Omitted)]
+            omitted = [name for name, arg in named if isinstance(arg, target.types.Omitted)]
             rewrite = Rewrite(target, closure, list(hidden), program.frozen, program.twin, omitted)
-            pipeline = target.pipeline((*args, *hidden.values()), return_type, options, inline)
+            every = (*args, *hidden.values())
+            pipeline = target.pipeline(every, return_type, options, inline, is_entry)
             unit = self.units[args] = Unit(self, args, rewrite.source, pipeline)
             unit.row_counter = row_counter
             pipeline.state.metadata["safeview"] = unit
-            unit.result = target.run(pipeline, rewrite.func_ir)
+            with target.surroundings():
+                unit.result = target.run(pipeline, rewrite.func_ir)
         except Exception as error:
             self.units.pop(args, None)
             cause = (unit and _misuse(unit)) or error
             raise explain(cause, closure, program.failures) from error
+        if not unit.is_lowered:
+            reason = f"a part of {self.name!r} did not pass through safeview's lowering"
+            raise UnsupportedCompiler(f"safeview does not fit this compiler version: {reason}")
         program.compiled.append(unit.result)
         return unit
 
     def _fold(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
-        return fold_arguments(
+        types = self.program.target.types
+        return self.program.target.templates.fold_arguments(
             self._parameters,
             args,
             keywords,
@@ -169,16 +180,17 @@ class Twin(Callee):
 
     def _return_type_so_far(self, unit: Unit) -> Any:
         """For a recursive call: what the paths without one return."""
-        if self._finding_return_type:
-            return types.undefined  # Not an error, which Numba would remember for this call.
         target, state = self.program.target, unit.pipeline.state
+        if self._finding_return_type:
+            # Not an error, which Numba would remember for this call.
+            return target.types.undefined
         self._finding_return_type = True
         try:
             frame = target.typing_context.callstack.match(state.func_id.func, state.args)
             found = frame.typeinfer.return_types_from_partial()
         finally:
             self._finding_return_type = False
-        if found in (None, types.undefined):
+        if found in (None, target.types.undefined):
             raise target.typing_error(f"cannot infer what the recursive {self.name}() returns")
         return found
 
@@ -186,7 +198,11 @@ class Twin(Callee):
 def choose_signature(
     target: Target, dispatcher: Any, args: tuple[Any, ...]
 ) -> tuple[tuple[Any, ...], Any]:
-    declared = dispatcher.nopython_signatures
+    types = target.types
+    declared = [
+        target.templates.signature(*map(target.own_type, (sig.return_type, *sig.args)))
+        for sig in dispatcher.nopython_signatures
+    ]
     # A const viewer fits a signature that says nothing of const, and stays const.
     const = [isinstance(arg, types.Array) and not arg.mutable for arg in args]
     plain = [arg.copy(readonly=False) if c else arg for arg, c in zip(args, const, strict=True)]
@@ -201,23 +217,6 @@ def choose_signature(
     pairs = zip(chosen.args, const, strict=True)
     kept = tuple(a.copy(readonly=True) if c and isinstance(a, types.Array) else a for a, c in pairs)
     return kept, chosen.return_type
-
-
-def callee_name(function_type: Any) -> str | None:
-    """A library function's name, such as `atomic.add`; None for a checked helper."""
-    if isinstance(function_type, CalleeType):
-        callee = function_type.callee
-        return callee.name if isinstance(callee, Primitive) else None
-    if isinstance(function_type, types.NamedTupleClass):
-        return None
-    key = getattr(function_type, "typing_key", function_type)
-    name = getattr(key, "__qualname__", None) or getattr(key, "__name__", None)
-    name = name or str(getattr(key, "name", key))
-    if name.startswith("atomic."):
-        return name
-    # A user's overload must not pass for the library function of the same name.
-    is_users = inspect.isfunction(key) and not str(key.__module__).startswith(("numba", "numpy"))
-    return (f"{key.__module__}." if is_users else "") + name.rpartition(".")[2]
 
 
 def _misuse(unit: Unit) -> Problem | None:

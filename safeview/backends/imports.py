@@ -34,8 +34,9 @@ class _Watcher:
         def execute_then_call(module: Any) -> None:
             execute(module)
             if module.__name__ == name and self in sys.meta_path:
-                sys.meta_path.remove(self)
+                # If it fails, so does the import, and the next one must call it again.
                 self._callback()
+                sys.meta_path.remove(self)
 
         spec.loader.exec_module = execute_then_call
         return spec

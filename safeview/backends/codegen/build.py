@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.core import types
 
 from ...instrument import algorithms
 from ...instrument.closures import Closure
@@ -58,8 +57,8 @@ def build(target: Target, request: Request, frozen: tuple[int, ...]) -> Build:
         program = root.twin.program
         kernel = target.link(root, request.space is not None and request.space.is_strided)
     passed = program.slot_types if request.space else root.args + program.slot_types
-    packer = Packer(passed, program.space_words)
-    result = root.result.signature.return_type
+    packer = Packer(target, passed, program.space_words)
+    result = target.types.unliteral(root.result.signature.return_type)
     return Build(kernel, packer, program.table, tuple(program.frozen), root.args, result)
 
 
@@ -101,6 +100,7 @@ def _compile_freezing_least(
 
 
 def _compile(target: Target, request: Request, found: list[Any], frozen: dict[int, Any]) -> Unit:
+    types = target.types
     own, space = len(found) - request.slots, request.space
     kinds = [leaf.kind for leaf in request.leaves if isinstance(leaf, Argument)]
     program = Program(
@@ -126,7 +126,7 @@ def _compile(target: Target, request: Request, found: list[Any], frozen: dict[in
             args, None, inline=True, row_counter=len(args) - 1 if has_rows else None
         )
     try:
-        args, _ = twin.declared_signature(args)
+        args, _ = twin.declared_signature(target.annotated(request.closure.dispatcher, args))
     except target.typing_error as error:
         raise explain(error, request.closure, []) from None
-    return twin.compile(args, types.none, inline=program.checked)
+    return twin.compile(args, types.none, inline=program.checked, is_entry=not program.checked)

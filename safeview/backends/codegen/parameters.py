@@ -1,28 +1,27 @@
 """From Python values to Numba types, and to the bytes of an entry point's parameters."""
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numba.core import types
 
 from ...viewers import Argument, RecordArgument
 
 Encoder = Callable[[Any, int], tuple[Any, ...]]
+# A format for `struct`, and the function from a leaf and its position to the fields.
+Codec = tuple[str, Encoder]
 _FLOAT_FORMATS = {16: "e6x", 32: "f4x", 64: "d"}
 
 
 def numba_type(value: Any, target: Any) -> Any:
     """Raises a ValueError for a value that cannot be passed."""
+    types = target.types
     if isinstance(value, tuple):
         return types.BaseTuple.from_types([numba_type(v, target) for v in value], type(value))
     if isinstance(value, Argument):
-        kind = value.kind
-        found = target.element_type(kind.dtype)
-        if isinstance(value, RecordArgument):
-            return found
-        return types.Array(found, kind.ndim, kind.layout, readonly=kind.readonly)
+        is_record = isinstance(value, RecordArgument)
+        return target.element_type(value.kind.dtype) if is_record else target.array_type(value.kind)
     if isinstance(value, np.generic):
         return target.element_type(value.dtype)
     if isinstance(value, int) and not -(1 << 63) <= value < 1 << 64:
@@ -38,11 +37,13 @@ def numba_type(value: Any, target: Any) -> Any:
 class Packer:
     """Packs the leaves of the arguments, in order, for parameters of the given types."""
 
-    def __init__(self, passed: Sequence[Any], space_words: int) -> None:
-        codecs = [codec for found in passed for codec in _codecs(found)]
-        leaves = [(at, struct.Struct("=" + text).pack, to) for at, (text, to) in enumerate(codecs)]
-        self._arrays = [leaf for leaf in leaves if leaf[2] is _array]
-        self._others = [leaf for leaf in leaves if leaf[2] is not _array]
+    def __init__(self, target: Any, passed: Sequence[Any], space_words: int) -> None:
+        self._arrays: list[Any] = []
+        self._others: list[Any] = []
+        for position, found in enumerate(_leaves(target.types, passed)):
+            text, encode = _codec(target, found)
+            group = self._arrays if isinstance(found, target.types.Array) else self._others
+            group.append((position, struct.Struct("=" + text).pack, encode))
         self._pack_space = struct.Struct(f"={space_words}q").pack
 
     def pack_arrays(self, leaves: Sequence[Any]) -> list[bytes]:
@@ -59,28 +60,31 @@ class Packer:
         return b"".join(pieces)
 
 
-def _codecs(found: Any) -> Iterator[tuple[str, Encoder]]:
+def _leaves(types: Any, passed: Iterable[Any]) -> Iterator[Any]:
+    for found in passed:
+        yield from _leaves(types, found) if isinstance(found, types.BaseTuple) else [found]
+
+
+def _codec(target: Any, found: Any) -> Codec:
     """Every parameter starts a word, and takes the low bytes of it."""
-    if isinstance(found, types.BaseTuple):
-        for item in found:
-            yield from _codecs(item)
-    elif isinstance(found, types.Array):
-        yield "q" * (5 + 2 * found.ndim), _array
-    elif isinstance(found, types.Record):
-        yield "q", lambda record, _: (record.memory.address,)
-    elif isinstance(found, types.EnumMember):
-        ((text, encoder),) = _codecs(found.dtype)
-        yield text, lambda member, position: encoder(member.value, position)
-    elif isinstance(found, types.Complex):
+    types = target.types
+    if isinstance(found, types.Array):
+        return target.array_codec(found)
+    if isinstance(found, types.Record):
+        return "q", lambda record, _: (record.memory.address,)
+    if isinstance(found, types.EnumMember):
+        text, encoder = _codec(target, found.dtype)
+        return text, lambda member, position: encoder(member.value, position)
+    if isinstance(found, types.Complex):
         part = _float(found.underlying_float)
-        yield _FLOAT_FORMATS[found.bitwidth // 2] * 2, lambda z, _: (part(z.real), part(z.imag))
-    elif isinstance(found, types.Float):
+        text = target.complex_format(_FLOAT_FORMATS[found.bitwidth // 2][0])
+        return text, lambda z, _: (part(z.real), part(z.imag))
+    if isinstance(found, types.Float):
         number = _float(found)
-        yield _FLOAT_FORMATS[found.bitwidth], lambda x, _: (number(x),)
-    elif isinstance(found, types.Boolean):
-        yield "q", lambda flag, _: (bool(flag),)
-    else:
-        yield "Q", _integer
+        return _FLOAT_FORMATS[found.bitwidth], lambda x, _: (number(x),)
+    if isinstance(found, types.Boolean):
+        return "q", lambda flag, _: (bool(flag),)
+    return "Q", _integer
 
 
 def _float(found: Any) -> Any:
@@ -92,7 +96,3 @@ def _integer(value: Any, position: int) -> tuple[int]:
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = value.view(np.int64)
     return (int(value) % (1 << 64),)
-
-
-def _array(array: Argument, position: int) -> tuple[int, ...]:
-    return (0, array.tag(position), *array.geometry)

@@ -1,19 +1,22 @@
-"""Intercepts numba-cuda's launches, waits and resets, and the ways around its launches."""
+"""Intercepts numba-cuda's launches, and the ways around them."""
 
 import functools
 import sys
 from collections.abc import Callable
 from typing import Any
 
+from numba import cuda
 from numba.cuda import compiler
 from numba.cuda.codegen import CUDACodeLibrary
 from numba.cuda.cudadrv import driver
 from numba.cuda.dispatcher import CUDADispatcher, ForAll, _Kernel
 
-from ..patching import call_after
+from ..cuda.host_hooks import HostHooks
 from ..plain_numba import Router
 
-_OWED = "_safeview_owed_signatures"
+__all__ = ["cuda", "driver"]
+
+host = HostHooks(driver, CUDADispatcher)
 
 
 def intercept(route: Router) -> None:
@@ -31,31 +34,8 @@ def intercept(route: Router) -> None:
     CUDADispatcher.call, ForAll.__call__ = call, for_all
 
 
-def before_recompile(callback: Callable[[Any], None]) -> None:
-    plain_recompile = CUDADispatcher.recompile
-
-    def recompile(dispatcher: Any) -> None:
-        callback(dispatcher)
-        plain_recompile(dispatcher)
-
-    CUDADispatcher.recompile = recompile
-
-
-def after_waits(callback: Callable[[], None]) -> None:
-    for waitable in (driver.Context, driver.Stream, driver.Event):
-        call_after(waitable, "synchronize", callback)
-    call_after(driver, "device_to_host", callback)
-
-
-def before_reset(callback: Callable[[int], None]) -> None:
-    """`callback` gets a GPU's ordinal while its memory still exists, as in `cuda.close()`."""
-    plain_reset = driver.Context.reset
-
-    def reset(context: Any) -> None:
-        callback(int(context.device.id))
-        plain_reset(context)
-
-    driver.Context.reset = reset
+def configuration(launcher: Any) -> Any:
+    return launcher
 
 
 def when_code_is_taken(callback: Callable[[Any], None]) -> None:
@@ -88,26 +68,9 @@ def when_code_is_taken(callback: Callable[[Any], None]) -> None:
         setattr(CUDACodeLibrary, name, watched(getattr(CUDACodeLibrary, name)))
 
 
-def has_loaded_kernels() -> bool:
+def has_launched() -> bool:
     """It does not start the driver."""
     return any(
         device.primary_context is not None and device.primary_context.modules
         for device in driver.driver.devices.values()
     )
-
-
-def owe_signature(dispatcher: Any, signature: tuple[Any, ...]) -> None:
-    """A plain launch would have compiled this, so do it if the program looks at the overloads."""
-    _compile_owed_signatures_on_demand()
-    if dispatcher._can_compile:
-        vars(dispatcher).setdefault(_OWED, {})[id(signature)] = signature
-
-
-@functools.cache
-def _compile_owed_signatures_on_demand() -> None:
-    def get(dispatcher: Any) -> Any:
-        for signature in vars(dispatcher).pop(_OWED, {}).values():
-            dispatcher.compile(signature)
-        return vars(dispatcher)["overloads"]
-
-    CUDADispatcher.overloads = property(get, lambda self, new: vars(self).update(overloads=new))

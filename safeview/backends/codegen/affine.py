@@ -4,10 +4,8 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from numba.core import cgutils, types
-
 from ...instrument.loops import LoopAccess, Term
-from .callees import WORD
+from .builder import Builder
 
 # With a count and a stride below this, their product cannot wrap round and hide a bad index.
 _LIMIT = 1 << 31
@@ -22,29 +20,31 @@ class Turns(NamedTuple):
 
 
 class AffineTest:
-    """`load` gives the type and value of a variable from outside the loop."""
+    """`word_of` and `shape_of` read the variables from outside the loop."""
 
     def __init__(
-        self, context: Any, builder: Any, turns: Turns, load: Callable[[Any], tuple[Any, Any]]
+        self,
+        builder: Builder,
+        turns: Turns,
+        word_of: Callable[[Any], Any],
+        shape_of: Callable[[Any], list[Any]],
     ) -> None:
-        self._context, self._builder, self._turns, self._load = context, builder, turns, load
+        self._builder, self._turns = builder, turns
+        self._word_of, self._shape_of = word_of, shape_of
 
     def passes(self, accesses: Iterable[LoopAccess]) -> Any:
         """If so, each affine index stays in bounds, and each other one has an axis to be in."""
-        context, builder = self._context, self._builder
-        later_turns = builder.sub(self._turns.number, WORD(1))
-        tests = [builder.icmp_unsigned("<", later_turns, WORD(_LIMIT))]
+        builder = self._builder
+        later_turns = builder.sub(self._turns.number, builder.word(1))
+        tests = [builder.icmp_unsigned("<", later_turns, builder.word(_LIMIT))]
         for access in accesses:
-            array_type, value = self._load(access.array)
-            array = context.make_array(array_type)(context, builder, value)
-            shape = cgutils.unpack_tuple(builder, array.shape, array_type.ndim)
-            for term, extent in zip(access.terms, shape, strict=False):
+            for term, extent in zip(access.terms, self._shape_of(access.array), strict=False):
                 start, stride = self._evaluate(term or Term("constant", (0,)))
                 tests.append(builder.icmp_unsigned("<", start, extent))
                 if term and term.varies:
                     last = builder.add(start, builder.mul(stride, later_turns))
-                    shifted = builder.add(stride, WORD(_LIMIT))
-                    tests.append(builder.icmp_unsigned("<", shifted, WORD(2 * _LIMIT)))
+                    shifted = builder.add(stride, builder.word(_LIMIT))
+                    tests.append(builder.icmp_unsigned("<", shifted, builder.word(2 * _LIMIT)))
                     tests.append(builder.icmp_unsigned("<", last, extent))
         return functools.reduce(builder.and_, tests)
 
@@ -54,10 +54,9 @@ class AffineTest:
         if term.op == "counter":
             return self._turns.first, self._turns.step
         if term.op == "constant":
-            return WORD(term.operands[0]), WORD(0)
+            return builder.word(term.operands[0]), builder.word(0)
         if term.op == "invariant":
-            found, value = self._load(term.operands[0])
-            return self._context.cast(builder, value, found, types.int64), WORD(0)
+            return self._word_of(term.operands[0]), builder.word(0)
         (a, da), (b, db) = map(self._evaluate, term.operands)
         if term.op == "mul":  # One of the strides is 0.
             return builder.mul(a, b), builder.add(builder.mul(a, db), builder.mul(da, b))

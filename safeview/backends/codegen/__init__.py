@@ -1,0 +1,1 @@
+"""Compiles a private copy of each function, with guards. All compilers share it."""

@@ -1,0 +1,68 @@
+"""Numba types for the functions that safeview lowers itself."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from .builder import Builder
+
+_numbers = itertools.count()
+
+
+class Callee:
+    """A value in IR that can be called, and whose calls a `CheckedLowering` lowers.
+
+    `types` is the compiler's own copy of `numba.types`.
+    """
+
+    # Whether its body has guards of its own.
+    is_checked = False
+
+    def __init__(self, name: str, types: Any) -> None:
+        self.name = name
+        self._numba_type_ = callee_type(types)(self)
+
+    def resolve(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        """The signature for a call, or None if there is none."""
+        raise NotImplementedError
+
+
+@functools.cache
+def callee_type(types: Any) -> type:
+    class CalleeType(types.Callable, types.Dummy):
+        def __init__(self, callee: Callee) -> None:
+            self.callee = callee
+            super().__init__(f"function {callee.name} #{next(_numbers)}")
+
+        def get_call_type(self, context: Any, args: Any, kws: Any) -> Any:
+            return self.callee.resolve(tuple(args), dict(kws))
+
+        def get_call_signatures(self) -> tuple[list[Any], bool]:
+            return [], True
+
+        def get_impl_key(self, sig: Any) -> Any:
+            return self
+
+    return CalleeType
+
+
+def callee_of(found: Any) -> Callee | None:
+    """The one that a type stands for, if any."""
+    return getattr(found, "callee", None)
+
+
+class WordOperation(Callee):
+    """From 64-bit words to a word. `emit` takes a `Builder` and the words, and may return None."""
+
+    def __init__(self, name: str, types: Any, emit: Callable[..., Any]) -> None:
+        super().__init__(name, types)
+        self._word = types.int64
+        self._emit = emit
+
+    def resolve(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        return self._word(*[self._word] * len(args))
+
+    def apply(self, builder: Builder, words: list[Any]) -> Any:
+        result = self._emit(builder, *words)
+        return builder.word(0) if result is None else result

@@ -1,0 +1,212 @@
+"""Decides which checks each statement of typed IR gets, whatever code is generated for it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from ...faults import Unchecked
+from ...instrument.accesses import Access
+from ...instrument.loops import (
+    COPYABLE,
+    PURE,
+    UNIQUE,
+    CountedLoop,
+    arguments,
+    find_counted_loops,
+    find_row_accesses,
+    purity,
+)
+from ...instrument.problems import Problem
+from ...instrument.waits import Effects, find_wait_loops
+from ...report.text import exception_message
+from ...runtime import layout
+from .affine import Turns
+from .builder import Builder
+from .callees import callee_of
+from .guards import Item, guard, guard_shapes
+from .loops import Loops
+from .polls import Polls
+from .program import Twin, Unit
+from .stops import Stops
+
+
+class CheckedLowering(ABC):
+    """To be mixed into a compiler's lowering class, which supplies the attributes below."""
+
+    blkmap: dict[int, Any]
+    blocks: Any
+    fndesc: Any
+    func_ir: Any
+    loc: Any
+    metadata: dict[str, Any]
+
+    def plan_checks(self, may_copy_loops: bool) -> None:
+        """It emits no code."""
+        self.unit: Unit = self.metadata["safeview"]
+        self.program = self.unit.twin.program
+        self.ir, self.types = self.program.target.ir, self.program.target.types
+        self.finder = self.unit.finder(self.func_ir, self.fndesc.typemap)
+        self.stops = Stops(self, self.program)
+        self.statements = [s for block in self.blocks.values() for s in block.body]
+        self._unseen = set(map(id, self.statements))
+        self.unit.effects = Effects.of_all(map(self._effects, self.statements))
+        self._waits, counted = [], []
+        if self.program.checked:
+            cfg = self.program.target.analysis.compute_cfg_from_blocks(self.blocks)
+            if self.unit.effects.observes or self.unit.effects.orders:
+                self._waits = find_wait_loops(self.ir, self.func_ir, cfg, self._effects)
+                cooperates = bool(self._waits) or self.unit.effects.orders
+                self.program.table.threads_cooperate |= cooperates
+            if may_copy_loops and not self.program.tags_null:
+                typed = (self.ir, self.func_ir, self.fndesc.calltypes, cfg, self.finder)
+                counted = list(find_counted_loops(*typed, self.purity))
+                if self.unit.row_counter is not None and not cfg.loops():
+                    self._prepare_rows(typed)
+            self._has_loops = bool(cfg.loops())
+        polled = {loop.header for loop in self._waits}
+        self.copied_loops = [loop for loop in counted if loop.header not in polled]
+        self.loops = Loops(self, self.copied_loops)
+
+    def begin_checks(self, words: Builder) -> None:
+        """At the start of the function's code."""
+        self.words = words
+        self.polls = Polls(self, self._waits)
+
+    def finish_checks(self) -> None:
+        self.unit.is_lowered = not self._unseen
+        if self.program.checked:
+            # On made-up values, a loop might not end, and a guard would report a false fault.
+            least = COPYABLE if self._has_loops or self.stops.can_stop else PURE
+            self.unit.purity = max(least, *map(self.purity, self.statements))
+
+    def examine(self, statement: Any) -> None:
+        """For each statement, in release mode too."""
+        self._unseen.discard(id(statement))
+        self.finder.refuse_misuse(statement, allows_floats=self.program.is_implicit)
+        if isinstance(statement, self.ir.Print):
+            # The CPU would hand the array to Python, which would take its tag for a pointer.
+            operands = filter(None, [*statement.args, statement.vararg])
+            if any(map(self.finder.holds_memory, operands)):
+                reason = "a kernel can print numbers and strings, but not an array"
+                raise Problem(reason, statement.loc)
+
+    def emit_guards(self, statement: Any) -> tuple[Access, list[Item]] | None:
+        """Returns the access that has an index, if any, with the items that passed."""
+        if what := self.finder.unchecked(statement):
+            loc, table = statement.loc, self.program.table
+            place = (loc.filename, loc.line, self.unit.source.function(loc))
+            table.unchecked.append(Unchecked(what, *place, table.kernel))
+            return None
+        indexed = None
+        for access in self.finder.accesses(statement):
+            if self._has_positions(access):
+                items = guard(self, statement, access)
+                indexed = None if access.index is None else (access, items)
+        if (operation := self.finder.elementwise(statement)) is not None:
+            guard_shapes(self, operation)
+        return indexed
+
+    def raised_arguments(self, statement: Any) -> tuple[Any, ...]:
+        # Values that are only known at run time cannot reach the host.
+        return tuple("..." if isinstance(a, self.ir.Var) else a for a in statement.exc_args or ())
+
+    def stop_at_raise(self, statement: Any) -> None:
+        raised = statement.exc_class or RuntimeError
+        message = exception_message(raised, self.raised_arguments(statement))
+        kind = "assertion" if raised is AssertionError else "exception"
+        self.stops.stop(self.stops.site(kind, message=message))
+
+    def descriptor_of(self, callee: Unit) -> Any:
+        if callee.result is None and callee is not self.unit:
+            raise Problem("functions that call each other in a cycle are not supported", self.loc)
+        return self.fndesc if callee is self.unit else callee.result.fndesc
+
+    def calls_word(self) -> Any:
+        """`layout.CALLS`, for the helper that the current statement calls."""
+        builder = self.words
+        places = self.unit.source.calls((self.loc, *getattr(self.loc, "calls", ())))
+        calls = builder.shl(self.launch_word(layout.CALLS), builder.word(layout.CALL_BITS))
+        return builder.or_(calls, builder.word(self.program.table.add_call(places)))
+
+    def is_grid_sync(self, call: Any) -> bool:
+        found = self.finder.exact_type(call.func)
+        return isinstance(found, self.types.BoundFunction) and found.this.name == "GridGroup"
+
+    def helper_of(self, call: Any) -> Unit | None:
+        callee = callee_of(self.finder.exact_type(call.func))
+        return callee.units[self.fndesc.calltypes[call].args] if isinstance(callee, Twin) else None
+
+    def purity(self, statement: Any) -> int:
+        def of_helper(call: Any) -> int | None:
+            helper = self.helper_of(call)
+            return None if helper is None else helper.purity
+
+        return purity(self.ir, self.finder, statement, of_helper)
+
+    def _effects(self, statement: Any) -> Effects:
+        call = getattr(statement, "value", None)
+        if not (isinstance(call, self.ir.Expr) and call.op == "call"):
+            return Effects(reads=bool(self.finder.accesses(statement)))
+        if helper := self.helper_of(call):
+            return helper.effects
+        name = self.program.target.callee_name(self.finder.exact_type(call.func))
+        return Effects.of_library_call("grid.sync" if self.is_grid_sync(call) else name or "")
+
+    def _prepare_rows(self, typed: tuple[Any, ...]) -> None:
+        unit, given = self.unit, arguments(self.ir, self.func_ir)
+        is_exact = all(
+            self.finder.exact_type(s.target) == self.fndesc.argtypes[s.value.index] for s in given
+        )
+        if is_exact and max(map(self.purity, self.statements)) != UNIQUE:
+            unit.row_accesses = find_row_accesses(*typed, unit.row_counter)  # type: ignore
+            unit.argument_positions = {s.target.name: s.value.index for s in given}
+
+    def _has_positions(self, access: Access) -> bool:
+        """Not so for the field of a record array, `a["x"]`."""
+        return access.index is None or not isinstance(
+            self.finder.type_of(access.index), self.types.StringLiteral
+        )
+
+    @abstractmethod
+    def launch_word(self, word: int) -> Any: ...
+
+    @property
+    @abstractmethod
+    def report(self) -> Any:
+        """The pointer to the thread's report."""
+
+    @abstractmethod
+    def tag_and_shape(self, array: Any) -> tuple[Any, list[Any]]:
+        """Of a variable, as words."""
+
+    @abstractmethod
+    def word_of(self, integer: Any) -> Any:
+        """Of a variable."""
+
+    @abstractmethod
+    def index_items(self, index: Any) -> list[Item]:
+        """Those of a variable. All that the compiler takes for an integer has become a word."""
+
+    @abstractmethod
+    def turns_of(self, iterator: Any) -> Turns:
+        """Those that the iterator of a `range` has left."""
+
+    @abstractmethod
+    def checkpoint(self, loop: CountedLoop) -> Callable[[], None]:
+        """Reads all that the loop changes. The result emits the code that writes it back."""
+
+    @abstractmethod
+    def lower_copy(self, blocks: dict[int, Any]) -> None:
+        """Lowers blocks of IR, by their labels, into new blocks. They will be lowered again."""
+
+    @abstractmethod
+    def call_runtime(self, compiled: Any, words: list[Any]) -> Any:
+        """Calls a function of `safeview.runtime`."""
+
+    @abstractmethod
+    def call_recorder(self, compiled: Any) -> None:
+        """Calls `recorder.record`, in a way that keeps it out of the caller's code."""
+
+    @abstractmethod
+    def stop_thread(self) -> None:
+        """Ends the current block with code that ends the thread."""

@@ -1,0 +1,129 @@
+"""The CUDA compilers: which one a function is for, and whether its adapter still fits it."""
+
+import functools
+import importlib
+import importlib.metadata
+import importlib.util
+import pkgutil
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from ..instrument.problems import UnsupportedCompiler
+from ..settings import requested_compiler
+from .imports import after_import
+
+
+class Compiler(NamedTuple):
+    name: str
+    # The package that says that it is installed, and the one that programs import.
+    package: str
+    module: str
+    adapter: str
+    tested: tuple[str, ...]
+
+
+NUMBA_CUDA = Compiler("numba-cuda", "numba_cuda", "numba.cuda", "numba_cuda", ("0.30.4",))
+MLIR = Compiler("numba-cuda-mlir", "numba_cuda_mlir", "numba_cuda_mlir", "mlir", ("0.6.1",))
+COMPILERS = (NUMBA_CUDA, MLIR)
+
+
+def owner_of(value: Any) -> Compiler | None:
+    """The compiler that a module, function, class or instance comes from."""
+    module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+    return _owner_of_module(str(module))
+
+
+@functools.cache
+def _owner_of_module(module: str) -> Compiler | None:
+    return next((each for each in COMPILERS if f"{module}.".startswith(f"{each.module}.")), None)
+
+
+@functools.cache
+def of_dispatcher(kind: type) -> Compiler | None:
+    return next(filter(None, map(owner_of, kind.__mro__)), None)
+
+
+def default() -> Compiler:
+    """The one that is asked for, or imported, or installed. numba-cuda comes first."""
+    if name := requested_compiler():
+        return next(each for each in COMPILERS if each.name == name)
+    return next((each for each in usable() if each.module in sys.modules), usable()[0])
+
+
+@functools.cache
+def usable() -> list[Compiler]:
+    """Raises if the only ones that are installed cannot work."""
+    found = [each for each in COMPILERS if importlib.util.find_spec(each.package)]
+    if NUMBA_CUDA in found:
+        try:
+            check_versions(*map(importlib.metadata.version, (NUMBA_CUDA.name, "numpy")))
+        except RuntimeError:
+            if MLIR not in found or requested_compiler() == NUMBA_CUDA.name:
+                raise
+            return [MLIR]
+    return found
+
+
+def check_versions(numba_cuda: str, numpy: str) -> None:
+    if _minor(numba_cuda) <= (0, 30) and _minor(numpy) >= (2, 5):
+        raise RuntimeError(
+            f"numba-cuda {numba_cuda} does not work with NumPy {numpy}; run pip install 'numpy<2.5'"
+        )
+
+
+def _minor(version: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in version.split(".")[:2])
+
+
+@functools.cache
+def adapter(compiler: Compiler, part: str) -> Any:
+    """`part` is `hooks` or `target`."""
+    importlib.import_module(compiler.module)
+    _examine(compiler)
+    try:
+        return importlib.import_module(f".{compiler.adapter}.{part}", __package__)
+    except ImportError as error:
+        raise unsupported(compiler, str(error)) from error
+
+
+def when_imported(callback: Callable[[Compiler], None]) -> None:
+    """For each compiler that works here, once the program imports it."""
+    for compiler in usable():
+        after_import(compiler.module, functools.partial(callback, compiler))
+
+
+def is_tested(compiler: Compiler) -> bool:
+    return _version(compiler) in compiler.tested
+
+
+def unsupported(compiler: Compiler, reason: str) -> UnsupportedCompiler:
+    return UnsupportedCompiler(
+        f"safeview cannot check the kernels of {compiler.name} {_version(compiler)}: {reason}; "
+        f"run pip install '{compiler.name}=={compiler.tested[-1]}'"
+    )
+
+
+def _version(compiler: Compiler) -> str:
+    return importlib.metadata.version(compiler.name)
+
+
+@functools.cache
+def _examine(compiler: Compiler) -> None:
+    relied_on = importlib.import_module(f".{compiler.adapter}", __package__).RELIED_ON
+    if gone := [name for owner, names in relied_on.items() for name in _missing(owner, names)]:
+        raise unsupported(compiler, f"it has no {', '.join(gone)}")
+    if not is_tested(compiler):
+        message = f"safeview is tested with {compiler.name} {', '.join(compiler.tested)}"
+        warnings.warn(f"{message}, but this is {_version(compiler)}", RuntimeWarning, 2)
+
+
+def _missing(owner: str, names: Iterable[str]) -> list[str]:
+    try:
+        found = pkgutil.resolve_name(owner)
+    except (ImportError, AttributeError):
+        return [owner]
+    # A class has the `__call__` of its metaclass, whatever its instances have.
+    return [f"{owner}.{name}" for name in names if name not in dir(found)]

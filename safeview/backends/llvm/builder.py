@@ -1,0 +1,55 @@
+"""A `Builder` over llvmlite's."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+WORD = ir.IntType(64)
+
+
+class LlvmBuilder:
+    def __init__(self, plain: Any) -> None:
+        self.plain = plain
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.plain, name)
+
+    def word(self, number: int) -> Any:
+        return WORD(number)
+
+    def flag(self, value: bool) -> Any:
+        return cgutils.true_bit if value else cgutils.false_bit
+
+    def is_zero(self, word: Any) -> Any:
+        return cgutils.is_null(self.plain, word)
+
+    def variable(self, initial: Any) -> Any:
+        return cgutils.alloca_once_value(self.plain, initial)
+
+    def word_at(self, pointer: Any, offset: int) -> Any:
+        return self.plain.gep(pointer, [WORD(offset)])
+
+    def branch_unlikely(self, flag: Any, if_set: Any, otherwise: Any) -> None:
+        self.plain.cbranch(flag, if_set, otherwise).set_weights([1, 99])
+
+    def if_likely(self, flag: Any) -> AbstractContextManager[None]:
+        return cgutils.if_likely(self.plain, flag)
+
+    def if_unlikely(self, flag: Any) -> AbstractContextManager[None]:
+        return cgutils.if_unlikely(self.plain, flag)
+
+    def replace_if(
+        self, flag: Any, words: Sequence[Any], emit: Callable[[], Sequence[Any]]
+    ) -> list[Any]:
+        hot = self.plain.block
+        with self.if_unlikely(flag):
+            others = emit()
+            cold = self.plain.block
+        joined = [self.plain.phi(WORD) for _ in words]
+        for phi, word, other in zip(joined, words, others, strict=True):
+            phi.add_incoming(word, hot)
+            phi.add_incoming(other, cold)
+        return joined

@@ -1,0 +1,100 @@
+"""Gives NumPy's meaning to the operations that numba-cuda-mlir would let leave their array."""
+
+import functools
+from typing import Any
+
+from numba_cuda_mlir._mlir.dialects import memref
+from numba_cuda_mlir.lowering.numpy import Slice, _rank_reducing_subview, _slice_bounds
+from numba_cuda_mlir.lowering_utilities import i64_of, index_of
+from numba_cuda_mlir.numba_cuda import types
+
+from ..codegen.guards import Item, wrap
+from .memrefs import shape_of
+
+_UNCLAMPED = (
+    "numba-cuda-mlir applies neither the array's bounds nor the step to this slice's length, "
+    "so without safeview it has other elements than in NumPy"
+)
+_UNWRAPPED = (
+    "numba-cuda-mlir does not wrap the negative index of this call, "
+    "so without safeview it is out of bounds"
+)
+
+
+def wrapped_items(lowering: Any, array: Any, index: Any) -> list[Item]:
+    """For a subscript that has no guard to wrap its integers."""
+    builder, (_, shape) = lowering.words, lowering.tag_and_shape(array)
+    return [
+        Item(found, wrap(builder, value, extent) if found == types.intp else value)
+        for (found, value), extent in zip(lowering.index_items(index), shape, strict=False)
+    ]
+
+
+def warn_if_wrapped(lowering: Any, index: Any) -> None:
+    builder = lowering.words
+    signed = [value for found, value in lowering.index_items(index) if found == types.intp]
+    negative = [builder.icmp_signed("<", value, builder.word(0)) for value in signed]
+    _warn_if(lowering, negative, "negative-index", _UNWRAPPED)
+
+
+def sliced(lowering: Any, array: Any, items: list[Item]) -> Any:
+    """`array[items]`, where some of several items are slices. The integers are not negative."""
+    builder, rank = lowering.words, array.type.rank
+    offsets, sizes, steps, differences = [], [], [], []
+    for axis, (_, value) in enumerate(items):
+        with builder.point:
+            if isinstance(value, slice):
+                parts = (value.start, value.stop, value.step)
+                value = Slice(*(None if part is None else index_of(part) for part in parts))
+            if isinstance(value, Slice):
+                start, _, step, size = _slice_bounds(lowering, array, value, axis)
+                differences += _differences(builder, array, axis, value, start, size)
+            else:
+                start, step, size = index_of(value), index_of(1), index_of(1)
+        offsets.append(start)
+        sizes.append(size)
+        steps.append(step)
+    _warn_if(lowering, differences, "out-of-bounds", _UNCLAMPED)
+    dropped = [not isinstance(found, types.SliceType) for found, _ in items]
+    with builder.point:
+        for axis in range(len(items), rank):
+            offsets.append(index_of(0))
+            sizes.append(memref.dim(array, index_of(axis)))
+            steps.append(index_of(1))
+            dropped.append(False)
+        return _rank_reducing_subview(array, offsets, sizes, steps, dropped)
+
+
+def _differences(builder: Any, array: Any, axis: int, given: Any, start: Any, size: Any) -> Any:
+    """Flags for where the compiler's own view would differ. It takes the bounds as they are."""
+    own_start = builder.word(0) if given.start is None else i64_of(given.start)
+    own_stop = shape_of(builder, array)[axis] if given.stop is None else i64_of(given.stop)
+    return [
+        builder.icmp_signed("!=", own_start, i64_of(start)),
+        builder.icmp_signed("!=", builder.sub(own_stop, own_start), i64_of(size)),
+    ]
+
+
+def new_shape(lowering: Any, array: Any, shape: Any) -> list[Item]:
+    """That of `reshape`, whose -1 the compiler keeps, and whose size it does not compare."""
+    builder = lowering.words
+    one = builder.word(1)
+    size = functools.reduce(builder.mul, lowering.tag_and_shape(array)[1], one)
+    extents = [value for _, value in lowering.index_items(shape)]
+    unknown = [builder.icmp_signed("<", extent, builder.word(0)) for extent in extents]
+    given = list(zip(unknown, extents, strict=True))
+    known = functools.reduce(builder.mul, [builder.select(u, one, each) for u, each in given], one)
+    rest = builder.udiv(size, builder.select(builder.is_zero(known), one, known))
+    extents = [builder.select(is_unknown, rest, extent) for is_unknown, extent in given]
+    if lowering.program.checked:
+        differs = builder.icmp_signed("!=", functools.reduce(builder.mul, extents, one), size)
+        message = "ValueError: total size of new array must be unchanged"
+        lowering.stops.stop_if(differs, lowering.stops.site("exception", message=message))
+    return [Item(types.intp, extent) for extent in extents]
+
+
+def _warn_if(lowering: Any, flags: list[Any], kind: str, message: str) -> None:
+    """Only a program that also runs without safeview needs to know."""
+    if lowering.program.is_implicit and flags:
+        differs = functools.reduce(lowering.words.or_, flags)
+        lowering.stops.warn_if(differs, lowering.stops.site(kind, message=message))

@@ -1,0 +1,147 @@
+"""Links the functions that numba-cuda-mlir has lowered into a kernel."""
+
+from types import SimpleNamespace
+from typing import Any
+
+from cuda.core import ObjectCode
+from numba_cuda_mlir import cuda
+from numba_cuda_mlir._mlir import ir
+from numba_cuda_mlir._mlir.dialects import func, gpu
+from numba_cuda_mlir._mlir.extras import types as mlir_types
+from numba_cuda_mlir.mlir_optimization import get_lto_ptx, optimize
+from numba_cuda_mlir.numba_cuda.cudadrv.driver import CudaAPIError
+
+from ...instrument.problems import NotLaunched
+from ..codegen.entry import Entry
+from ..codegen.program import Unit
+from ..cuda.kernel import CudaKernel, emit_thread
+from .builder import MlirBuilder
+from .calls import lowering_of
+
+
+class LaunchRefused(CudaAPIError, NotLaunched):
+    pass
+
+
+class MlirKernel(CudaKernel):
+    refusal = LaunchRefused
+
+    def __init__(self, root: Unit, is_strided: bool) -> None:
+        super().__init__(root)
+        self._root, self._is_strided = root, is_strided
+        self._lowerings = _with_callees(lowering_of(root.result))
+        self.is_cooperative = any(each.metadata.get("use_cooperative") for each in self._lowerings)
+        self._relink(self.options.get("max_registers"))
+
+    def ptx(self) -> str:
+        return self._linked.metadata["ptx"] or get_lto_ptx(self._linked)
+
+    def cubin(self) -> Any:
+        return ObjectCode.from_cubin(self._linked.metadata["cubin"])
+
+    def _load_module(self) -> Any:
+        setup = self._linked.metadata["setup_callbacks"]
+        teardown = self._lowerings[0]._teardown_callbacks
+        return cuda.current_context().create_module_image(self.cubin(), setup, teardown)
+
+    def _relink(self, max_registers: int | None) -> None:
+        root, target = self._lowerings[0], self._root.twin.program.target
+        with target.compiler_lock, target.surroundings():
+            module = self._gather()
+            for lowering in self._lowerings[1:]:
+                for item in lowering._linked_external_link_items:
+                    root.link_external_item(item)
+                root._linked_ltoirs += lowering._linked_ltoirs
+            root._linker_config["max_registers"] = max_registers
+            linker = root._create_resolved_linker()
+            metadata = root.metadata | {"mlir_module": module, "linker": linker}
+            metadata["setup_callbacks"] = list(root._setup_callbacks)
+            metadata["needs_nrt"] = any(each.metadata["needs_nrt"] for each in self._lowerings)
+            self._linked = SimpleNamespace(
+                metadata=metadata, fndesc=root.fndesc, library=SimpleNamespace()
+            )
+            optimize(self._linked)
+
+    def _gather(self) -> Any:
+        """One module, in which each function's definition replaces its declarations."""
+        symbols: dict[str, Any] = {}
+        for lowering in reversed(self._lowerings):
+            for operation in lowering.mlir_gpu_module.bodyRegion.blocks[0]:
+                name = operation.attributes["sym_name"].value
+                if name not in symbols or _is_declaration(symbols[name]):
+                    symbols[name] = operation
+        root = self._lowerings[0]
+        module = ir.Module.create()
+        with ir.InsertionPoint(module.body):
+            targets = root.mlir_gpu_module.targets
+            gpu_module = gpu.GPUModuleOp(root.mlir_gpu_module.sym_name, targets=targets)
+        ours = {each.mlir_funcOp.attributes["sym_name"].value for each in self._lowerings}
+        with ir.InsertionPoint(gpu_module.bodyRegion.blocks.append()):
+            for name, operation in symbols.items():
+                clone = operation.clone()
+                if name in ours and isinstance(operation, func.FuncOp):
+                    clone.attributes["sym_visibility"] = ir.StringAttr.get("private")
+            kernel = root.mlir_funcOp if self.is_plain else self._emit_entry()
+        self.name = kernel.attributes["sym_name"].value
+        self._lay_out([n for found in kernel.function_type.value.inputs for n in _words(found)])
+        return module
+
+    def _emit_entry(self) -> Any:
+        entry = _MlirEntry(self._root)
+        kernel = gpu.GPUFuncOp(ir.FunctionType.get(entry.parameter_types, []), sym_name=self.name)
+        kernel.kernel = True
+        _set_launch_bounds(kernel, self.options.get("launch_bounds"))
+        builder = MlirBuilder(kernel.add_entry_block())
+        entry.begin(builder, list(builder.block.arguments))
+        emit_thread(builder, entry, self._is_strided)
+        gpu.ReturnOp([], ip=builder.point)
+        return kernel
+
+
+class _MlirEntry(Entry):
+    def __init__(self, root: Unit) -> None:
+        super().__init__(root)
+        lowering = lowering_of(root.result)
+        self._function = lowering.mlir_funcOp
+        self._flattened = sum(map(lowering._count_flat_elements, self._passed))
+        passed = self._function.type.inputs[self.rank : self.rank + self._flattened]
+        self.parameter_types = [*passed, *[mlir_types.i64()] * self._words]
+
+    def begin(self, builder: MlirBuilder, parameters: list[Any]) -> None:
+        self._mlir = builder
+        self._values = parameters[: self._flattened]
+        self._take_words(builder, parameters[self._flattened :])
+
+    def call_root(self, indices: list[Any], position: Any) -> None:
+        args, function = indices + self._values, self._function
+        if self._program.checked:
+            report = self._mlir.allocate(mlir_types.i64(), self._report_words)
+            args += [*self._launch_words(position), report]
+        func.CallOp(function.type.results, function.name.value, args, ip=self._mlir.point)
+
+
+def _with_callees(root: Any) -> list[Any]:
+    found = [root]
+    for lowering in found:
+        found += [callee for callee in lowering.callees if callee not in found]
+    return found
+
+
+def _is_declaration(operation: Any) -> bool:
+    return isinstance(operation, func.FuncOp) and operation.is_external
+
+
+def _words(found: Any) -> list[int]:
+    """The size of each parameter that an argument becomes."""
+    if isinstance(found, ir.MemRefType):
+        return [1] * (3 + 2 * found.rank)
+    return [found.element_type.width // 32] if isinstance(found, ir.ComplexType) else [1]
+
+
+def _set_launch_bounds(kernel: Any, bounds: Any) -> None:
+    if bounds is None:
+        return
+    threads, *others = (bounds,) if isinstance(bounds, int) else bounds
+    kernel.attributes["nvvm.maxntid"] = ir.DenseI32ArrayAttr.get([threads, 1, 1])
+    for name, count in zip(("nvvm.minctasm", "nvvm.cluster_max_blocks"), others, strict=False):
+        kernel.attributes[name] = ir.IntegerAttr.get(mlir_types.i32(), count)

@@ -1,0 +1,296 @@
+"""Lowers typed IR to MLIR as the compiler does, with guards, and with errors turned into faults."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from numba_cuda_mlir._mlir import ir as mlir
+from numba_cuda_mlir._mlir.dialects import arith, llvm, memref
+from numba_cuda_mlir.lowering_utilities import (
+    IterResult,
+    RangeObject,
+    array_element_value_load,
+    convert,
+    index_of,
+)
+from numba_cuda_mlir.mlir_lowering import KERNEL_ERROR_CODES, GPULower
+from numba_cuda_mlir.numba_cuda import types
+from numba_cuda_mlir.numba_cuda.core import ir
+
+from ...instrument.accesses import Access
+from ...instrument.loops import CountedLoop
+from ...instrument.problems import Problem
+from ...report.text import unpack_message
+from ..codegen.affine import Turns
+from ..codegen.guards import Item
+from ..codegen.lowering import CheckedLowering
+from ..cuda import ptx
+from . import corrections, memrefs
+from .builder import MlirBuilder
+from .calls import Calls
+
+_numbers = itertools.count()
+_ERROR_NAMES = {int(code): error.__name__ for error, code in KERNEL_ERROR_CODES.items()}
+# The calls that give a view of their first operand.
+_VIEWS = ("asarray", "ravel", "reshape", "transpose", "view")
+
+
+class MlirLowering(CheckedLowering, Calls, GPULower):
+    words: MlirBuilder
+
+    def lower_function_body(self) -> None:
+        self.plan_checks(may_copy_loops=not self._debug_full)
+        self.begin_checks(MlirBuilder(self.mlir_funcOp.entry_block))
+        # In release mode, a kernel has the plain compiler's code.
+        self._corrects = self.program.checked or self.program.space_words > 0
+        self._error_pointers: list[Any] = []
+        super().lower_function_body()
+        self.finish_checks()
+
+    def collect_var_assign_count(self, blocks: Any, counts: dict[str, int]) -> None:
+        """A variable that both copies of a loop may set needs a slot, which two assignments get."""
+        super().collect_var_assign_count(blocks, counts)
+        for loop in self.copied_loops:
+            outside = (block for label, block in self.blocks.items() if label not in loop.body)
+            used = {each.name for block in outside for s in block.body for each in s.list_vars()}
+            counts.update(dict.fromkeys(used & self._assigned_in(loop.body), 2))
+
+    def lower_block(self, offset: int, block: Any) -> None:
+        self.words.position_at_end(self.blkmap[offset])
+        with self.loops.lowering_block(offset):
+            self._lower_statements(offset)
+
+    def lower_copy(self, blocks: dict[int, Any]) -> None:
+        earlier = set(self.varmap)
+        for label, block in blocks.items():
+            self.words.position_at_end(block)
+            self._lower_statements(label)
+        for name in set(self.varmap) - earlier:
+            del self.varmap[name]
+
+    def _lower_statements(self, label: int) -> None:
+        self.loc = self.get_loc(self.blocks[label].loc)
+        self.polls.enter_block(label)
+        for statement in self.blocks[label].body:
+            self.loc = loc = self.get_loc(statement.loc)
+            has_debug_info = self._di_subprogram is not None
+            place = (loc.filename, loc.line, loc.col)
+            with mlir.Location.file(*place) if has_debug_info else self.mlir_loc:
+                self.lower_inst(statement)
+
+    def lower_inst(self, inst: Any) -> None:
+        self.examine(inst)
+        if self.program.checked and isinstance(inst, ir.StaticRaise | ir.DynamicRaise):
+            return self.stop_at_raise(inst)
+        if isinstance(inst, ir.DynamicRaise):
+            inst = ir.StaticRaise(inst.exc_class, (), inst.loc)
+        remaining = self._guard_and_correct(inst) if self._corrects else inst
+        if remaining is not None:
+            with self.words.point:
+                super().lower_inst(remaining)
+        if self.program.checked:
+            self._pass_tag_on(inst)
+            self._catch_errors(inst)
+
+    def _guard_and_correct(self, inst: Any) -> Any:
+        """Returns the statement that is left to lower, if any."""
+        indexed = self.emit_guards(inst) if self.program.checked else self._unguarded(inst)
+        if indexed is not None:
+            return self._with_index(inst, *indexed)
+        name, operands = self.finder.library_call(inst)
+        if name == "reshape" and len(operands) == 2 and not self.finder.holds_memory(operands[1]):
+            shape = self._variable(corrections.new_shape(self, *operands), is_tuple=True)
+            return _with_operand(inst, len(inst.value.args) - 1, shape)
+        return inst
+
+    def _unguarded(self, inst: Any) -> tuple[Access, list[Item]] | None:
+        for access in self.finder.accesses(inst):
+            is_slice = access.index and self._has_slices(self.finder.type_of(access.index))
+            if is_slice or (access.index and not access.subscript):
+                return access, corrections.wrapped_items(self, access.array, access.index)
+        return None
+
+    def _with_index(self, inst: Any, access: Access, items: list[Item]) -> Any:
+        index_type = self.finder.type_of(access.index)
+        if isinstance(index_type, types.SliceType):
+            return inst
+        if self._has_slices(index_type) and isinstance(inst, ir.Assign):
+            with self.words.point:
+                array = self.load_var(access.array)
+            view = corrections.sliced(self, array, items)
+            with self.words.point:
+                return self.store_var(inst.target, view)
+        index = self._variable(items, isinstance(index_type, types.BaseTuple))
+        if not access.subscript:
+            corrections.warn_if_wrapped(self, access.index)
+            return _with_operand(inst, 1, index)
+        if isinstance(inst, ir.Assign):
+            return ir.Assign(ir.Expr.getitem(access.array, index, inst.loc), inst.target, inst.loc)
+        return ir.SetItem(inst.target, index, inst.value, inst.loc)
+
+    def _has_slices(self, index_type: Any) -> bool:
+        is_tuple = isinstance(index_type, types.BaseTuple)
+        return is_tuple and any(isinstance(item, types.SliceType) for item in index_type)
+
+    def _variable(self, items: list[Item], is_tuple: bool) -> Any:
+        variable = ir.Var(None, f"$safeview.items{next(_numbers)}", self.loc)
+        found, values = zip(*items, strict=True) if items else ((), ())
+        self.fndesc.typemap[variable.name] = types.Tuple(found) if is_tuple else found[0]
+        self.varmap[variable.name] = values if is_tuple else values[0]
+        return variable
+
+    def _pass_tag_on(self, inst: Any) -> None:
+        """Rows and slices keep their tag, but the other views are made anew."""
+        expression = getattr(inst, "value", None)
+        if not (isinstance(expression, ir.Expr) and self._is_memref(inst.target)):
+            return
+        name, operands = self.finder.library_call(inst)
+        source = operands[0] if name in _VIEWS else None
+        if expression.op in ("getattr", "static_getitem") and self._is_memref(expression.value):
+            source = expression.value
+        elif source is None and name != "array":
+            return
+        # The address of a local array must not be read as a tag, or it could not be in registers.
+        tag = self.words.word(0) if source is None else self.tag_and_shape(source)[0]
+        with self.words.point:
+            tagged = memrefs.with_tag(self.words, self.load_var(inst.target), tag)
+            if self.var_assign_count[inst.target.name] == 1:
+                del self.varmap[inst.target.name]
+            self.store_var(inst.target, tagged)
+
+    def lower_cast(self, source_type: Any, target_type: Any, value: Any) -> Any:
+        cast = super().lower_cast(source_type, target_type, value)
+        are_arrays = isinstance(source_type, types.Array) and isinstance(target_type, types.Array)
+        if self.program.checked and are_arrays and source_type.aligned != target_type.aligned:
+            return memrefs.with_tag(self.words, cast, memrefs.tag_of(self.words, value))
+        return cast
+
+    def _get_or_create_error_global(self) -> Any:
+        self._error_pointers.append(super()._get_or_create_error_global())
+        return self._error_pointers[-1]
+
+    def _catch_errors(self, inst: Any) -> None:
+        """The compiler notes an error's code and carries on, or else traps."""
+        message = "an operation on this line raised {}"
+        raising = [use.owner for pointer in self._error_pointers for use in pointer.uses]
+        self._error_pointers.clear()
+        for operation in raising:
+            code = operation.operands[2].owner.attributes["value"].value
+            self._stop_instead(operation, message.format(_ERROR_NAMES[code]))
+        if self.finder.library_call(inst)[0] == "array":
+            message = "ValueError: this shared array does not fit in the launch's shared memory"
+            for trap in _traps(self.words.block):
+                self._stop_instead(trap, message)
+
+    def _stop_instead(self, operation: Any, message: str) -> None:
+        with self.words.before(operation):
+            fast = self.loops.fast
+            if fast is not None and fast.speculates:
+                self.words.store(self.words.flag(True), fast.was_bad)
+            else:
+                self.stops.record(self.stops.site("exception", message=message))
+                ptx.exit_thread(self.words)
+        operation.operation.erase()
+
+    def lower_exhaust_iter_expr_assign(self, target: Any, value: Any, count: int) -> None:
+        """The compiler only unpacks tuples."""
+        found, builder = self.finder.type_of(value), self.words
+        if not self._is_memref(value) or found.ndim != 1:
+            return super().lower_exhaust_iter_expr_assign(target, value, count)
+        if self.program.checked:
+            misfit = builder.icmp_signed("!=", self.tag_and_shape(value)[1][0], builder.word(count))
+            self.stops.stop_if(misfit, self.stops.site("exception", message=unpack_message(count)))
+        with builder.point:
+            row = self.load_var(value)
+            items = (array_element_value_load(found, row, [index_of(at)]) for at in range(count))
+            self.store_var(target, tuple(items))
+
+    def lower_iternext_expr_assign(self, target: Any, value: Any) -> None:
+        """The compiler advances only if there is an item, which hides the counter from LLVM."""
+        builder, state = self.words, self.load_var(value)
+        if not (self.program.checked and isinstance(state, RangeObject)):
+            return super().lower_iternext_expr_assign(target, value)
+        count, item = state.count, state.iter
+        memref.store(builder.sub(count, builder.word(1)), state._count_memref, [index_of(0)])
+        memref.store(arith.addi(item, state.step), state._iter_memref, [index_of(0)])
+        self.store_var(target, IterResult(item, builder.icmp_signed(">", count, builder.word(0))))
+
+    def tag_and_shape(self, array: Any) -> tuple[Any, list[Any]]:
+        builder, found = self.words, self.finder.type_of(array)
+        if isinstance(found, types.NestedArray):
+            return builder.word(0), list(map(builder.word, found.shape))
+        if not self._is_memref(array):
+            raise Problem(f"numba-cuda-mlir's {found} cannot be checked", self.loc)
+        with builder.point:
+            value = self.load_var(array)
+        return memrefs.tag_of(builder, value), memrefs.shape_of(builder, value)
+
+    def word_of(self, integer: Any) -> Any:
+        return self.index_items(integer)[0].value
+
+    def index_items(self, index: Any) -> list[Item]:
+        found = self.get_numba_type(index)
+        with self.words.point:
+            value = self.load_var(index)
+            if isinstance(found, types.BaseTuple):
+                return list(map(self._widen, found, value))
+            return [self._widen(found, value)]
+
+    def turns_of(self, iterator: Any) -> Turns:
+        with self.words.point:
+            state, word = self.load_var(iterator), mlir.IntegerType.get_signless(64)
+            first, step = (convert(n, word, signed=state._signed) for n in (state.iter, state.step))
+            return Turns(first, step, state.count)
+
+    def checkpoint(self, loop: CountedLoop) -> Callable[[], None]:
+        names = [n for n in sorted(self._assigned_in(loop.body)) if self.var_assign_count[n] > 1]
+        variables = [ir.Var(None, name, self.loc) for name in names if name in self.varmap]
+        with self.words.point:
+            state = self.load_var(loop.iterator)
+            count, item, values = state.count, state.iter, self.load_vars(variables)
+
+        def restore() -> None:
+            with self.words.point:
+                memref.store(count, state._count_memref, [index_of(0)])
+                memref.store(item, state._iter_memref, [index_of(0)])
+                for variable, value in zip(variables, values, strict=True):
+                    self.store_var(variable, value)
+
+        return restore
+
+    def stop_thread(self) -> None:
+        ptx.exit_thread(self.words)
+        self.words.unreachable()
+
+    def _widen(self, found: Any, value: Any) -> Item:
+        found = types.unliteral(found)
+        if isinstance(found, types.Optional):
+            found, value = found.type, self.lower_cast(found, found.type, value)
+        if isinstance(found, types.Array):
+            found, value = found.dtype, array_element_value_load(found, value, [])
+        if isinstance(found, types.IntEnumMember):
+            found, value = found.dtype, self.lower_literal_if_needed(getattr(value, "value", value))
+        if not isinstance(found, types.Integer | types.Boolean | types.Float):
+            return Item(found, value)
+        wide = types.intp if getattr(found, "signed", True) else types.uintp
+        return Item(wide, self.lower_cast(found, wide, value))
+
+    def _is_memref(self, variable: Any) -> bool:
+        found = self.finder.exact_type(variable)
+        return isinstance(found, types.Array) and not isinstance(found, types.NestedArray)
+
+    def _assigned_in(self, labels: Any) -> set[str]:
+        blocks = (self.blocks[label] for label in labels)
+        return {s.target.name for block in blocks for s in block.find_insts(ir.Assign)}
+
+
+def _with_operand(inst: Any, position: int, variable: Any) -> Any:
+    call, args = inst.value, list(inst.value.args)
+    args[position] = variable
+    return ir.Assign(ir.Expr.call(call.func, args, call.kws, call.loc), inst.target, inst.loc)
+
+
+def _traps(block: Any) -> list[Any]:
+    blocks = (inner for each in block for region in each.regions for inner in region)
+    assembly = (each for inner in blocks for each in inner if isinstance(each, llvm.InlineAsmOp))
+    return [each for each in assembly if each.asm_string.value == "trap;"]

@@ -1,0 +1,45 @@
+"""An array's shape and tag. The tag travels as the memref's `allocated` pointer, which only a
+deallocation would read."""
+
+from typing import Any
+
+from numba_cuda_mlir._mlir import ir
+from numba_cuda_mlir._mlir.dialects import builtin, llvm, memref
+from numba_cuda_mlir._mlir.extras import types as mlir_types
+from numba_cuda_mlir.lowering_utilities import i64_of, index_of, memref_descriptor_type
+
+from ...runtime import layout
+from .builder import MlirBuilder
+
+
+def shape_of(builder: MlirBuilder, array: Any) -> list[Any]:
+    with builder.point:
+        return [i64_of(memref.dim(array, index_of(axis))) for axis in range(array.type.rank)]
+
+
+def tag_of(builder: MlirBuilder, array: Any) -> Any:
+    if not _can_hold_tag(array):
+        return builder.word(0)
+    with builder.point:
+        allocated = llvm.extractvalue(llvm.PointerType.get(), _descriptor(array), [0])
+        word = llvm.ptrtoint(mlir_types.i64(), allocated)
+    # Shared and constant arrays have a real address there.
+    is_tag = builder.icmp_unsigned("<", word, builder.word(layout.WARNING))
+    return builder.select(is_tag, word, builder.word(0))
+
+
+def with_tag(builder: MlirBuilder, array: Any, tag: Any) -> Any:
+    if not _can_hold_tag(array):
+        return array
+    with builder.point:
+        pointer = llvm.inttoptr(llvm.PointerType.get(), tag)
+        tagged = llvm.insertvalue(_descriptor(array), pointer, [0])
+        return builtin.unrealized_conversion_cast([array.type], [tagged])
+
+
+def _can_hold_tag(array: Any) -> bool:
+    return isinstance(array.type, ir.MemRefType) and array.type.memory_space is None
+
+
+def _descriptor(array: Any) -> Any:
+    return builtin.unrealized_conversion_cast([memref_descriptor_type(array.type.rank)], [array])
