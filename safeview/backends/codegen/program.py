@@ -34,6 +34,8 @@ class Program:
     negative: str = "error"
     # If so, the code was written for plain Numba, and whatever that accepts must work.
     is_implicit: bool = False
+    # If so, it is a function of `safeview.runtime`, which seldom runs.
+    is_runtime: bool = False
     # Whether an array's tag can hold these flags. If not, no guard reads the tag.
     tags_allow_negative: bool = False
     tags_null: bool = False
@@ -237,7 +239,7 @@ def _misuse(unit: Unit) -> Problem | None:
 @functools.cache
 def runtime_function(target: Target, function: Callable[..., Any], *args: Any) -> Any:
     """Numba's compile result for a function of `safeview.runtime`."""
-    program = Program(target, SiteTable(function.__name__), checked=False)
+    program = Program(target, SiteTable(function.__name__), checked=False, is_runtime=True)
     return program.twin(_runtime_closure(function)).compile(args, None).result
 
 

@@ -106,10 +106,6 @@ class MlirBuilder:
         cf.cond_br(flag, [], list(values), if_set, otherwise, ip=self.point)
         self._is_open = False
 
-    def unreachable(self) -> None:
-        llvm.unreachable(ip=self.point)
-        self._is_open = False
-
     @contextlib.contextmanager
     def if_likely(self, flag: Any) -> Iterator[None]:
         inside, after = self.append_basic_block("then"), self.append_basic_block("after")
@@ -134,9 +130,25 @@ class MlirBuilder:
         self.position_at_end(after)
         return list(after.arguments)
 
+    def order_blocks(self) -> None:
+        """Each after those that dominate it, as the translation to NVVM IR needs."""
+        finished, seen = [], {self._entry}
+        path = [(self._entry, list(self._entry.successors))]
+        while path:
+            block, successors = path[-1]
+            if not successors:
+                finished.append(path.pop()[0])
+            elif (following := successors.pop()) not in seen:
+                seen.add(following)
+                path.append((following, list(following.successors)))
+        region = self._entry.region
+        unreached = [block for block in region if block not in seen]
+        for block in [*reversed(finished), *unreached]:
+            block.append_to(region)
+
     def register(self, name: str) -> Any:
         read = getattr(nvvm, "read_ptx_sreg_" + name.replace(".", "_"))
-        return self._widened(read(mlir_types.i32(), ip=self.point))
+        return self._widened(read(ip=self.point))
 
     def assembly(self, text: str, constraints: str, *words: Any) -> Any:
         bits = _OUTPUT_BITS.get(constraints[:2])
@@ -144,6 +156,10 @@ class MlirBuilder:
         with self.point:
             result = llvm.inline_asm(output, words, text, constraints, has_side_effects=True)
         return self._widened(result) if bits else None
+
+    def opaque(self, word: Any) -> Any:
+        """The same word, of which LLVM knows nothing, and ptxas all."""
+        return self.assembly("mov.u64 $0, $1;", "=l,l", word)
 
     def barrier_count(self, word: Any) -> Any:
         with self.point:

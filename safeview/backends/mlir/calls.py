@@ -1,28 +1,29 @@
 """The part of the lowering that calls checked helpers and safeview's own device code."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numba_cuda_mlir._mlir import ir as mlir
 from numba_cuda_mlir._mlir.dialects import func
 from numba_cuda_mlir.lowering_utilities import get_or_insert_function
+from numba_cuda_mlir.mlir_lowering import GPULower
 from numba_cuda_mlir.numba_cuda import types, typing
 
 from ...runtime import layout
 from ..codegen.callees import WordOperation, callee_of
+from ..codegen.lowering import CheckedLowering
 from ..codegen.program import Unit
-
-if TYPE_CHECKING:
-    from numba_cuda_mlir.mlir_lowering import GPULower as Base
-else:
-    Base = object
+from .builder import MlirBuilder
 
 
 def lowering_of(compiled: Any) -> Any:
     return compiled.metadata["safeview_lowering"]
 
 
-class Calls(Base):
+class CallLowering(CheckedLowering, GPULower):
     """A callee is only declared here. `callees` has the lowerings that the kernel must link."""
+
+    words: MlirBuilder
+    is_recorder = False
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -41,7 +42,9 @@ class Calls(Base):
         return results[0] if results else None
 
     def call_recorder(self, compiled: Any) -> None:
-        self._call(lowering_of(compiled), [self.report])
+        recorder = lowering_of(compiled)
+        recorder.is_recorder = True
+        self._call(recorder, [self.report])
 
     def lower_call_expr_assign(
         self, target: Any, fn: Any, args: list[Any], kws: Any, expr: Any = None
@@ -119,6 +122,8 @@ class Calls(Base):
     def lower_arg_assign(self, target: Any, arg: Any) -> None:
         if _is_function(found := self.fndesc.argtypes[arg.index]):
             return self.store_var(target, callee_of(found) or getattr(found, "typing_key", found))
+        # The compiler expects the variable to have the name of the argument.
+        self.fndesc.typemap.setdefault(f"arg.{target.name}", found)
         return super().lower_arg_assign(target, arg)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from cuda.core import ObjectCode
 from numba_cuda_mlir import cuda
 from numba_cuda_mlir._mlir import ir
-from numba_cuda_mlir._mlir.dialects import func, gpu
+from numba_cuda_mlir._mlir.dialects import func, gpu, scf
 from numba_cuda_mlir._mlir.extras import types as mlir_types
 from numba_cuda_mlir.mlir_optimization import get_lto_ptx, optimize
 from numba_cuda_mlir.numba_cuda.cudadrv.driver import CudaAPIError
@@ -31,6 +31,10 @@ class MlirKernel(CudaKernel):
         self._root, self._is_strided = root, is_strided
         self._lowerings = _with_callees(lowering_of(root.result))
         self.is_cooperative = any(each.metadata.get("use_cooperative") for each in self._lowerings)
+        # Only a link with LTO sees the whole program. Otherwise the recorder takes 54 registers.
+        options = self._lowerings[0].targetoptions
+        if root.twin.program.checked and not (options["debug"] or options["_lto_explicit"]):
+            options["lto"] = True
         self._relink(self.options.get("max_registers"))
 
     def ptx(self) -> str:
@@ -75,12 +79,14 @@ class MlirKernel(CudaKernel):
         with ir.InsertionPoint(module.body):
             targets = root.mlir_gpu_module.targets
             gpu_module = gpu.GPUModuleOp(root.mlir_gpu_module.sym_name, targets=targets)
-        ours = {each.mlir_funcOp.attributes["sym_name"].value for each in self._lowerings}
+        ours = {each.mlir_funcOp.attributes["sym_name"].value: each for each in self._lowerings}
         with ir.InsertionPoint(gpu_module.bodyRegion.blocks.append()):
             for name, operation in symbols.items():
                 clone = operation.clone()
                 if name in ours and isinstance(operation, func.FuncOp):
                     clone.attributes["sym_visibility"] = ir.StringAttr.get("private")
+                    if ours[name].is_recorder and root.targetoptions["lto"]:
+                        _forbid_inlining(clone)
             kernel = root.mlir_funcOp if self.is_plain else self._emit_entry()
         self.name = kernel.attributes["sym_name"].value
         self._lay_out([n for found in kernel.function_type.value.inputs for n in _words(found)])
@@ -129,6 +135,17 @@ def _with_callees(root: Any) -> list[Any]:
 
 def _is_declaration(operation: Any) -> bool:
     return isinstance(operation, func.FuncOp) and operation.is_external
+
+
+def _forbid_inlining(function: Any) -> None:
+    """`noinline` is lost on the way to NVVM IR. This adds a recursive call that ptxas removes."""
+    builder = MlirBuilder(function.entry_block)
+    with builder.before(function.entry_block.operations[0]):
+        never = scf.IfOp(builder.is_zero(builder.opaque(builder.word(1))), ip=builder.point)
+    builder.position_at_end(never.then_block)
+    func.CallOp([], function.name.value, list(function.arguments), ip=builder.point)
+    builder.assembly("", "~{memory}")  # Or it could be a tail call, and become a loop.
+    scf.YieldOp([], ip=builder.point)
 
 
 def _words(found: Any) -> list[int]:

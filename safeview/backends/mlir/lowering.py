@@ -13,7 +13,7 @@ from numba_cuda_mlir.lowering_utilities import (
     convert,
     index_of,
 )
-from numba_cuda_mlir.mlir_lowering import KERNEL_ERROR_CODES, GPULower
+from numba_cuda_mlir.mlir_lowering import KERNEL_ERROR_CODES
 from numba_cuda_mlir.numba_cuda import types
 from numba_cuda_mlir.numba_cuda.core import ir
 
@@ -23,11 +23,10 @@ from ...instrument.problems import Problem
 from ...report.text import unpack_message
 from ..codegen.affine import Turns
 from ..codegen.guards import Item
-from ..codegen.lowering import CheckedLowering
 from ..cuda import ptx
 from . import corrections, memrefs
 from .builder import MlirBuilder
-from .calls import Calls
+from .calls import CallLowering
 
 _numbers = itertools.count()
 _ERROR_NAMES = {int(code): error.__name__ for error, code in KERNEL_ERROR_CODES.items()}
@@ -35,16 +34,17 @@ _ERROR_NAMES = {int(code): error.__name__ for error, code in KERNEL_ERROR_CODES.
 _VIEWS = ("asarray", "ravel", "reshape", "transpose", "view")
 
 
-class MlirLowering(CheckedLowering, Calls, GPULower):
-    words: MlirBuilder
-
+class MlirLowering(CallLowering):
     def lower_function_body(self) -> None:
         self.plan_checks(may_copy_loops=not self._debug_full)
         self.begin_checks(MlirBuilder(self.mlir_funcOp.entry_block))
         # In release mode, a kernel has the plain compiler's code.
         self._corrects = self.program.checked or self.program.space_words > 0
+        self._is_cold = False
         self._error_pointers: list[Any] = []
         super().lower_function_body()
+        if not self._is_kernel:
+            self.words.order_blocks()
         self.finish_checks()
 
     def collect_var_assign_count(self, blocks: Any, counts: dict[str, int]) -> None:
@@ -57,11 +57,12 @@ class MlirLowering(CheckedLowering, Calls, GPULower):
 
     def lower_block(self, offset: int, block: Any) -> None:
         self.words.position_at_end(self.blkmap[offset])
-        with self.loops.lowering_block(offset):
+        with self.loops.lowering_block(offset) as header:
+            self._is_cold = header is not None or self.program.is_runtime
             self._lower_statements(offset)
 
     def lower_copy(self, blocks: dict[int, Any]) -> None:
-        earlier = set(self.varmap)
+        earlier, self._is_cold = set(self.varmap), False
         for label, block in blocks.items():
             self.words.position_at_end(block)
             self._lower_statements(label)
@@ -208,9 +209,13 @@ class MlirLowering(CheckedLowering, Calls, GPULower):
     def lower_iternext_expr_assign(self, target: Any, value: Any) -> None:
         """The compiler advances only if there is an item, which hides the counter from LLVM."""
         builder, state = self.words, self.load_var(value)
-        if not (self.program.checked and isinstance(state, RangeObject)):
+        if not ((self.program.checked or self._is_cold) and isinstance(state, RangeObject)):
             return super().lower_iternext_expr_assign(target, value)
         count, item = state.count, state.iter
+        if self._is_cold:
+            # Unrolling would take time and registers. LLVM cannot if the count is hidden.
+            builder.assembly('.pragma "nounroll";', "")
+            count = builder.opaque(count)
         memref.store(builder.sub(count, builder.word(1)), state._count_memref, [index_of(0)])
         memref.store(arith.addi(item, state.step), state._iter_memref, [index_of(0)])
         self.store_var(target, IterResult(item, builder.icmp_signed(">", count, builder.word(0))))
@@ -259,8 +264,12 @@ class MlirLowering(CheckedLowering, Calls, GPULower):
         return restore
 
     def stop_thread(self) -> None:
-        ptx.exit_thread(self.words)
-        self.words.unreachable()
+        # The translation to NVVM IR has no `unreachable`. A loop that is never left serves.
+        builder, end = self.words, self.words.append_basic_block("exit")
+        builder.branch(end)
+        builder.position_at_end(end)
+        ptx.exit_thread(builder)
+        builder.branch(end)
 
     def _widen(self, found: Any, value: Any) -> Item:
         found = types.unliteral(found)
