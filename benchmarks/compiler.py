@@ -13,6 +13,7 @@ IS_MLIR = COMPILER == compilers.MLIR
 os.environ["SAFEVIEW_COMPILER"] = COMPILER.name
 PACKAGE = COMPILER.module.partition(".")[0]
 cuda = importlib.import_module(f"{PACKAGE}.cuda")
+importlib.import_module(f"{PACKAGE}.cuda.random")
 types = importlib.import_module(f"{PACKAGE}.types" if IS_MLIR else "numba.core.types")
 float32, int32, int64 = types.float32, types.int32, types.int64
 

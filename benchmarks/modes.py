@@ -8,20 +8,28 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 from unittest import mock
 
-from numba.cuda.dispatcher import CUDADispatcher
+from compiler import IS_MLIR
 
 import safeview as sv
 
 MODES = ("unchecked", "checked", "run")
+if IS_MLIR:
+    from numba_cuda_mlir.descriptor import _ArgMarshaller
+
+    _LAUNCH = (_ArgMarshaller, "__call__")
+else:
+    from numba.cuda.dispatcher import CUDADispatcher
+
+    _LAUNCH = (CUDADispatcher, "call")
 # safeview replaces this when it is first used.
-_NUMBAS_CALL = CUDADispatcher.call
+_PLAIN_LAUNCH = getattr(*_LAUNCH)
 
 
 @contextlib.contextmanager
 def launching(mode: str, kernel: Any) -> Iterator[Any]:
     """Yields what to launch. `run` is as under `safeview run`, where negative indices warn."""
     if mode == "unchecked":
-        with mock.patch.object(CUDADispatcher, "call", _NUMBAS_CALL):
+        with mock.patch.object(*_LAUNCH, _PLAIN_LAUNCH):
             yield kernel
     elif mode == "checked":
         yield sv.checked(kernel)

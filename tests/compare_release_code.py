@@ -2,9 +2,10 @@
 
 import re
 
+import pytest
 import workloads
-from numba import cuda, typeof
-from support import H100, compile_kernel, ptx_of
+from compiler import H100, cuda, pretend_h100
+from support import compile_kernel, ptx_of
 from workload_types import ARGUMENTS
 
 import safeview as sv
@@ -15,14 +16,15 @@ def instructions(ptx):
     body = ptx[ptx.index(".entry") :]
     body = body[body.index("{") : body.index("\n}")]
     names = {}
-    made_up = r"(\$L__|_Z|_cudapy_smem)[\w$]+?(?=_param_|\W)"
+    made_up = r"(\$L__|_Z|_cudapy_smem|safeview_|static_shared_)[\w$]+?(?=_param_|\W)"
     body = re.sub(made_up, lambda name: f"name{names.setdefault(name[0], len(names))}", body)
     return [line.strip() for line in body.splitlines() if line.endswith(";")]
 
 
+pretend_h100(pytest.MonkeyPatch().setattr)
 for name, args in ARGUMENTS.items():
     function = getattr(workloads, name)
-    signature = tuple(map(typeof, args))
-    plain, _ = cuda.compile_ptx(function, signature, cc=H100)
-    ours = ptx_of(compile_kernel(cuda.jit(function), *map(sv.viewer, args)))
+    build = compile_kernel(cuda.jit(function), *map(sv.viewer, args))
+    plain, _ = cuda.compile_ptx(function, build.signature, cc=H100)
+    ours = ptx_of(build)
     print(name, "same" if instructions(ours) == instructions(plain) else "different")

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from compiler import pretend_h100
+from compiler import IS_MLIR, pretend_h100
 from support import compile_kernel, h100_target, only_compiles, ptx_of
 
 import safeview as sv
@@ -16,6 +16,9 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
     if item.get_closest_marker("compiled") and uses_simulator():
         pytest.skip("needs a compiler, or its speed")
+    on_host = hasattr(item, "callspec") and item.callspec.params.get("backend") == "host"
+    if (lacks := item.get_closest_marker("not_in_mlir")) and IS_MLIR and not on_host:
+        pytest.skip(f"numba-cuda-mlir has no {lacks.args[0]}")
 
 
 class Backend:

@@ -102,6 +102,15 @@ def write_program(folder, source, name="program.py"):
     return name
 
 
+def for_this_compiler(program, folder):
+    """A copy of a Numba program, with its import lines changed."""
+    source = program.read_text().replace("import cuda, njit", "import cuda; from numba import njit")
+    source = source.replace("from numba import cuda", f"from {PACKAGE} import cuda")
+    copy = folder / program.name
+    copy.write_text(source.replace("from numba.cuda", f"from {PACKAGE}.cuda"))
+    return copy
+
+
 def safeview_run(folder, *args, **keywords):
     """The finished process, with the JSON report as its `report`."""
     command = ("-m", "safeview", "run", "--json", "report.json", *args)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from compiler import cuda
+from compiler import IS_MLIR, cuda
 from support import faults
 
 import safeview as sv
@@ -19,6 +19,14 @@ def test_methods_are_atomic_and_return_the_old_value(backend, dtype):
     sv.for_each(n, kernel)
     assert backend.host(cells).tolist() == [n, 5, n - 1]
     assert sorted(backend.host(old)) == list(range(n))
+
+
+@pytest.mark.parametrize("dtype", ["uint32", "uint64"])
+def test_unsigned_elements_are_compared_as_such(backend, dtype):
+    largest = np.iinfo(dtype).max
+    cells = backend.array([largest, largest], dtype)
+    sv.for_each(1, lambda i: (cells.atomic_min(0, 5), cells.atomic_max(1, 5)))
+    assert backend.host(cells).tolist() == [5, largest]
 
 
 def test_compare_and_swap_has_one_winner(backend):
@@ -69,4 +77,6 @@ def test_every_cuda_atomic_works_and_is_checked(backend):
         sv.for_each(15, kernel)
     assert [(f.access, f.iteration) for f in found] == [("atomic", (i,)) for i in range(1, 15)]
     assert backend.host(a).tolist() == [15, 9, 4, 14, 10, 0, 11, 1, 2, 5]
-    np.testing.assert_array_equal(backend.host(x), [np.nan, np.nan, 1, 2])
+    assert backend.host(x)[2:].tolist() == [1, 2]
+    # numba-cuda-mlir's max and min treat NaN as its nanmax and nanmin do.
+    assert (IS_MLIR and backend.on_device) or np.isnan(backend.host(x)[:2]).all()

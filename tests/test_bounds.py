@@ -89,6 +89,7 @@ def test_each_axis_is_checked_and_not_the_allocation(backend):
     assert not backend.host(grid).any()
 
 
+@pytest.mark.not_in_mlir("..., None or .flat in a subscript")
 def test_rows_slices_and_transposes_keep_the_name_and_have_their_own_shape(backend):
     v = sv.Dense2D(backend.zeros((4, 6))).name("table")
 
@@ -253,6 +254,7 @@ def test_a_subview_of_a_matrix(backend):
     assert backend.host(data).tolist() == [[0, 0, 0, 0], [0, 1, 1, 0], [0, 1, 1, 0]]
 
 
+@pytest.mark.not_in_mlir("array of rank 0 as an index")
 def test_enums_and_rank_zero_arrays_as_indices(backend):
     class Axis(enum.IntEnum):
         X = 0

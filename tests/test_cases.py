@@ -3,7 +3,7 @@
 import ast
 
 import pytest
-from support import ROOT, fields, safeview_run
+from support import ROOT, fields, for_this_compiler, safeview_run
 
 from safeview.backends.selection import uses_gpu
 
@@ -21,7 +21,7 @@ def expectation(case):
 def test_the_mistake_is_found_and_its_correction_is_not(tmp_path, case):
     if case.stem == "forall_no_guard" and not uses_gpu():
         pytest.skip("the simulator starts no surplus threads for forall(n)")
-    expected = expectation(case)
+    expected, case = expectation(case), for_this_compiler(case, tmp_path)
     broken = safeview_run(tmp_path, "--negative", "error", case)
     assert broken.returncode == 1
     first = broken.report["faults"][0]

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from support import ROOT, run_python, safeview_run
+from support import ROOT, for_this_compiler, run_python, safeview_run
 
 from safeview.backends.selection import uses_gpu
 
@@ -30,9 +30,11 @@ def test_a_bad_map():
     assert "read from 'buffer' at index 7, but its shape is (4,)\n  in 'gather', i=2" in report
 
 
-def test_an_ordinary_kernel():
-    environment = {} if uses_gpu() else {"NUMBA_ENABLE_CUDASIM": "1"}
-    report = report_of("examples/ordinary_kernel.py", **environment)
+def test_an_ordinary_kernel(tmp_path):
+    environment = {} if uses_gpu() else {"SAFEVIEW_BACKEND": "simulator"}
+    report = report_of(
+        for_this_compiler(ROOT / "examples/ordinary_kernel.py", tmp_path), **environment
+    )
     assert "read from 'prices' at index 1000" in report
     assert "block (3, 0, 0), thread (232, 0, 0); 24 threads faulted" in report
 

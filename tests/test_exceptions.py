@@ -42,6 +42,7 @@ def test_assert_without_text_in_a_device_function(backend, inline):
     assert backend.host(out).tolist() == [0, 0, 1]
 
 
+@pytest.mark.not_in_mlir("reshape with several arguments")
 def test_other_exceptions(backend):
     rows, out = backend.zeros((8, 3)), backend.zeros(8)
 

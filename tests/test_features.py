@@ -1,16 +1,18 @@
 """What real kernels do. Each is right for thread 0, and goes out of bounds in thread 1."""
 
+import sys
 import types
 
-import numba
 import numpy as np
 import pytest
-from compiler import cuda
+from compiler import PACKAGE, cuda
 from numba import njit
-from numba.cuda import random
 from support import faults, only_fault
 
 import safeview as sv
+
+package, random = sys.modules[PACKAGE], cuda.random
+not_in_mlir = pytest.mark.not_in_mlir
 
 
 def zeros(shape, dtype="int64"):
@@ -60,7 +62,7 @@ def iterated(a, t):
 
 
 def through_the_package(a, t):
-    numba.cuda.atomic.add(a, (1, 2 + t), 7)
+    package.cuda.atomic.add(a, (1, 2 + t), 7)
 
 
 def cache_hint(a, t):
@@ -74,12 +76,12 @@ def cache_hint(a, t):
         (chained, "write", (2,), (2, 3)),
         (sliced, "write", (0, 1), (1, 1)),
         (slice_assignment, "write", (2, None), (2, 3)),
-        (reshaped, "write", (6,), (6,)),
+        pytest.param(reshaped, "write", (6,), (6,), marks=not_in_mlir("reshape to another rank")),
         (viewed, "write", (1, 3), (2, 3)),
-        (flat, "write", (6,), (6,)),
+        pytest.param(flat, "write", (6,), (6,), marks=not_in_mlir("subscript of .flat")),
         (transposed, "write", (2, 2), (3, 2)),
         (negative_literal, "write", (-1, 3), (2, 3)),
-        (iterated, "write", (3,), (3,)),
+        pytest.param(iterated, "write", (3,), (3,), marks=not_in_mlir("enumerate")),
         (through_the_package, "atomic", (1, 3), (2, 3)),
         (cache_hint, "write", (1, 3), (2, 3)),
     ],
@@ -140,6 +142,7 @@ def test_an_njit_hash_wraps_round(launch):
 
 
 @pytest.mark.filterwarnings("ignore:overflow encountered")
+@pytest.mark.filterwarnings("ignore:overflow")
 def test_random_states(launch):
     @cuda.jit
     def kernel(generators, out):

@@ -142,7 +142,7 @@ def test_recursion(backend):
 
 
 def test_an_explicit_signature_still_converts(backend):
-    @cuda.jit(int32(float32[:], int32), device=True)
+    @cuda.jit(int32(float32[:], int32), device=True, inline="never")
     def truncated(values, k):
         return values[k]
 
@@ -152,10 +152,9 @@ def test_an_explicit_signature_still_converts(backend):
 
 
 def test_random_states_are_checked():
-    from numba.cuda.random import init_xoroshiro128p_states_cpu, xoroshiro128p_dtype
-
-    states, out = np.zeros(2, xoroshiro128p_dtype), np.zeros(3)
-    init_xoroshiro128p_states_cpu(states, np.uint64(1), np.uint64(0))
+    states, out = np.zeros(2, cuda.random.xoroshiro128p_dtype), np.zeros(3)
+    with np.errstate(over="ignore"):  # In numba-cuda-mlir, it is plain Python.
+        cuda.random.init_xoroshiro128p_states_cpu(states, np.uint64(1), np.uint64(0))
     fault = only_fault(
         sv.for_each, 3, lambda i: out.store(i, cuda.random.xoroshiro128p_uniform_float64(states, i))
     )

@@ -196,6 +196,7 @@ def test_jit_options(launch, options):
     assert out.to_host().tolist() == [0, 1, 2]
 
 
+@pytest.mark.not_in_mlir("reshape to another rank")
 def test_reshape_keeps_the_name(launch):
     @cuda.jit
     def kernel(flat):
@@ -301,8 +302,6 @@ def test_records():
 
 @gpu
 def test_bad_launches_are_refused_and_leave_no_trace():
-    from numba.cuda.cudadrv.driver import CudaAPIError
-
     kernel, out = cuda.jit(count_up), zeros(4)
     with pytest.raises(TypeError, match=r"'count_up' takes \(out\), but is launched with 2"):
         kernel[1, 1](out.viewer(), 1)
@@ -310,7 +309,7 @@ def test_bad_launches_are_refused_and_leave_no_trace():
         kernel[1, 1](out.cviewer())
     with pytest.raises(TypeError, match="cannot pass 'out' to 'count_up'"):
         sv.checked(kernel)[1, 1]([1, 2])
-    with pytest.raises(CudaAPIError, match="INVALID_VALUE"):
+    with pytest.raises(cuda.cudadrv.driver.CudaAPIError, match="INVALID_VALUE"):
         kernel[1, 2048](out.viewer())
     kernel[1, 4](out.viewer())
     assert out.to_host().tolist() == [0, 1, 2, 3]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from compiler import cuda
+from compiler import PACKAGE, cuda
 from support import faults, only_fault, run_script
 
 import safeview as sv
@@ -104,7 +104,7 @@ def test_a_device_vector_copies_any_array():
 def test_a_fault_before_a_reset_is_not_lost(tmp_path, reset, report):
     source = f"""
         from cuda.bindings import driver
-        from numba import cuda
+        from {PACKAGE} import cuda
         out = cuda.device_array(1)
         sv.for_each(2, lambda i: out.store(i, 1), sv.par_nosync)
         cuda.synchronize()

@@ -1,9 +1,16 @@
 """`safeview run` on programs that do what only a GPU can."""
 
 import pytest
+from compiler import IS_MLIR
 from support import fields, run_program, run_python, write_program
 
 pytestmark = pytest.mark.gpu
+OVERLOAD = (
+    "import numba_cuda_mlir.extending as e; "
+    "overload = lambda f: e.overload(f, typing_registry=e.typing_registry)"
+    if IS_MLIR
+    else "from numba.cuda.extending import overload"
+)
 
 
 def test_graph_capture_and_replay(tmp_path):
@@ -41,6 +48,7 @@ def test_graph_capture_and_replay(tmp_path):
     assert fields(result, "kernel", "threads") == [("bump", 2)]
 
 
+@pytest.mark.not_in_mlir("get_asm_str")
 def test_ptx_that_is_launched_through_cupy_works_and_is_listed(tmp_path):
     source = """
         import cupy
@@ -74,9 +82,9 @@ def test_the_disk_cache_is_never_shared(tmp_path):
 
 
 def test_what_cannot_be_checked_runs_and_is_listed(tmp_path):
-    source = """
+    source = f"""
         import cupy, torch
-        from numba.cuda.extending import overload
+        {OVERLOAD}
 
         def first(a): ...
 
@@ -108,6 +116,7 @@ def test_what_cannot_be_checked_runs_and_is_listed(tmp_path):
     assert result.report["checked"]["launches"] == 2
 
 
+@pytest.mark.not_in_mlir("vectorize, and no atomic with a float index")
 def test_the_rest_of_what_plain_numba_does(tmp_path):
     source = """
         from numba import vectorize

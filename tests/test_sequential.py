@@ -31,6 +31,7 @@ def test_they_work_on_rows_and_local_arrays(launch):
 
 @pytest.mark.compiled
 @pytest.mark.filterwarnings("ignore:.*Host array used")
+@pytest.mark.not_in_mlir("np.ndindex, which fill and copy use")
 def test_they_work_in_a_kernel_that_is_not_checked():
     rows, out = np.array([[3.0, 1, 2], [9, 7, 4]]), np.zeros(2)
     if only_compiles():

@@ -1,6 +1,7 @@
 """The simulator is chosen for a whole process, so the tests of kernels run again in another."""
 
 import pytest
+from compiler import PACKAGE
 from support import ROOT, run_program, run_python
 
 SIMULATOR = {"SAFEVIEW_BACKEND": "simulator"}
@@ -15,8 +16,8 @@ def test_the_same_tests_pass(name):
 
 
 def test_it_says_so_and_fills_the_gaps(tmp_path):
-    source = """
-        from numba.cuda import atomic, grid
+    source = f"""
+        from {PACKAGE}.cuda import atomic, grid
         import safeview as sv
 
         @cuda.jit(launch_bounds=64, max_registers=32, lineinfo=True)

@@ -4,7 +4,7 @@ import cmath
 
 import numpy as np
 import pytest
-from compiler import cuda
+from compiler import IS_MLIR, cuda
 from support import compile_kernel, only_fault
 
 import safeview as sv
@@ -20,6 +20,7 @@ def ufunc_with_output(row, source):
 
 
 @pytest.mark.parametrize("operation", [add_in_place, ufunc_with_output])
+@pytest.mark.not_in_mlir("broadcasting")
 def test_the_shapes_must_broadcast(backend, operation):
     if backend.on_device and operation is add_in_place:
         pytest.skip("numba-cuda has no arithmetic on whole arrays")
@@ -55,6 +56,7 @@ def test_a_field_of_a_record():
     assert points["xyz"].tolist() == [[0, 0, 0], [1, 2, 3], [0, 0, 0]]
 
 
+@pytest.mark.not_in_mlir("bytes")
 def test_bytes_in_a_field_are_no_array():
     @cuda.jit
     def kernel(people):
@@ -71,6 +73,7 @@ def test_a_second_argument_is_not_always_an_output(backend):
     assert backend.host(out)[0] == pytest.approx(3)
 
 
+@pytest.mark.skipif(IS_MLIR, reason="numba-cuda-mlir has it")
 def test_arithmetic_that_the_gpu_lacks():
     with pytest.raises(Failure, match="no such operation on whole arrays"):
         compile_kernel(cuda.jit(add_in_place), np.zeros(2), np.zeros(2))

@@ -4,6 +4,7 @@ import builtins
 import copy
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from types import CellType, FunctionType, ModuleType
@@ -248,6 +249,8 @@ class Rewrite:
 
     def _asks_to_be_inlined(self, callee: Closure, func_ir: Any, call: Any) -> bool:
         option = getattr(callee.dispatcher, "targetoptions", {}).get("inline")
+        if option and callee in itertools.islice(callee.walk(), 1, None):
+            return False
         if not callable(option):
             return bool(option == "always")
         if callee not in self._plain_irs:

@@ -19,6 +19,8 @@ NUMBERS = (bool, int, float, complex, np.bool_, np.number, np.datetime64, np.tim
 _LIBRARIES = frozenset(
     {"builtins", "cmath", "math", "numba", "numba_cuda_mlir", "numpy", "operator"}
 )
+# Its functions take an array and an index, and unlike those of numba-cuda are not jitted.
+_PLAIN_RANDOM = "numba_cuda_mlir.numba_cuda.random"
 MISSING = object()
 
 # Numba freezes what a jitted function captures when it first compiles it, and so do we. The
@@ -129,8 +131,7 @@ def unwrap(value: Any) -> tuple[Any, dict[str, Any]] | None:
         if algorithms.is_algorithm(value):
             sequential = algorithms.in_kernel(value)
             return None if sequential is None else (sequential, {})
-        is_library = (value.__module__ or "").partition(".")[0] in _LIBRARIES
-        return None if is_library or is_overloaded(value) else (value, {})
+        return None if _is_library(value) or is_overloaded(value) else (value, {})
     if is_dispatcher(value):
         return value, {}
     if isinstance(value, MethodType):
@@ -223,7 +224,7 @@ def _is_library(value: Any) -> bool:
         module = (
             value.__module__ if isinstance(value, type | FunctionType) else type(value).__module__
         )
-    return (module or "").partition(".")[0] in _LIBRARIES
+    return (module or "").partition(".")[0] in _LIBRARIES and module != _PLAIN_RANDOM
 
 
 class _Identity:

@@ -115,7 +115,8 @@ def guard_shapes(lowering: Any, operation: Elementwise) -> None:
         misfits = [builder.flag(True)] * (len(shape) > len(wanted))
         misfits += [builder.flag(True)] * (len(shape) < len(wanted) and not broadcasts)
         for extent, needed in zip(reversed(shape), reversed(wanted), strict=False):
-            allowed = (needed, builder.word(1)) if broadcasts else (needed,)
+            stretches = broadcasts and lowering.program.target.stretches_axes
+            allowed = (needed, builder.word(1)) if stretches else (needed,)
             unequal = [builder.icmp_signed("!=", extent, each) for each in allowed]
             misfits.append(functools.reduce(builder.and_, unequal))
         message = (

@@ -19,6 +19,8 @@ class Target(ABC):
     name: str
     # Whether one thread runs a row of a for_each's indices in a loop.
     runs_rows = False
+    # Whether an operation on whole arrays repeats an axis of one element, as NumPy does.
+    stretches_axes = True
     # The code of each operation of `runtime.machine`.
     operations: dict[str, Callable[..., Any]]
     # The compiler's own copies of Numba's modules and classes.

@@ -57,6 +57,9 @@ class CallLowering(CheckedLowering, GPULower):
         elif isinstance(callee, WordOperation):
             words = [self.word_of(each) for each in args]
             result = callee.apply(self.words, words)
+        elif isinstance(self.get_numba_type(fn), types.NamedTupleClass) and not kws:
+            # The compiler cannot make one, but a captured one has to be made.
+            result = tuple(map(self.cast, args, self.get_numba_type(target)))
         elif callee is not None:
             result = self._call_helper(self.helper_of(expr), self.fndesc.calltypes[expr], args, kws)
             found, wanted = self.fndesc.calltypes[expr].return_type, self.get_numba_type(target)
@@ -72,9 +75,9 @@ class CallLowering(CheckedLowering, GPULower):
             signature.pysig,
             args,
             dict(kws),
-            lambda at, _, variable: self._cast(variable, signature.args[at]),
+            lambda at, _, variable: self.cast(variable, signature.args[at]),
             lambda *omitted: None,
-            lambda at, _, variables: tuple(map(self._cast, variables, signature.args[at])),
+            lambda at, _, variables: tuple(map(self.cast, variables, signature.args[at])),
         )
         operands = []
         for found, value in zip(signature.args, values, strict=True):
@@ -91,7 +94,7 @@ class CallLowering(CheckedLowering, GPULower):
             return mlir.NoneType.get()
         return self.from_return(returned, self._unflatten_abi_value(returned, iter(results)))
 
-    def _cast(self, variable: Any, wanted: Any) -> Any:
+    def cast(self, variable: Any, wanted: Any) -> Any:
         found, value = self.get_numba_type(variable), self.load_var(variable)
         return value if found == wanted else self.lower_cast(found, wanted, value)
 

@@ -1,14 +1,20 @@
 """Gives NumPy's meaning to the operations that numba-cuda-mlir would let leave their array."""
 
 import functools
+import itertools
+import operator
 from typing import Any
 
+from numba_cuda_mlir._mlir import ir as mlir
 from numba_cuda_mlir._mlir.dialects import memref
+from numba_cuda_mlir.array_storage import ArrayStorageLayout
 from numba_cuda_mlir.lowering.numpy import Slice, _rank_reducing_subview, _slice_bounds
 from numba_cuda_mlir.lowering_utilities import i64_of, index_of
 from numba_cuda_mlir.numba_cuda import types
 
-from ..codegen.guards import Item, wrap
+from ...instrument.accesses import Elementwise, is_ufunc
+from ...instrument.problems import Problem
+from ..codegen.guards import Item, guard_shapes, wrap
 from .memrefs import shape_of
 
 _UNCLAMPED = (
@@ -75,12 +81,16 @@ def _differences(builder: Any, array: Any, axis: int, given: Any, start: Any, si
     ]
 
 
-def new_shape(lowering: Any, array: Any, shape: Any) -> list[Item]:
-    """That of `reshape`, whose -1 the compiler keeps, and whose size it does not compare."""
-    builder = lowering.words
+def reshaped(lowering: Any, array: Any, shape: Any, result: Any) -> Any:
+    """`array.reshape(shape)`, whose -1 the compiler keeps, and whose size it does not compare."""
+    builder, found = lowering.words, lowering.get_numba_type(result)
+    if lowering.finder.holds_memory(shape) or found.layout != "C":
+        raise Problem("reshape needs a C-contiguous array, and integers for a shape", lowering.loc)
     one = builder.word(1)
     size = functools.reduce(builder.mul, lowering.tag_and_shape(array)[1], one)
     extents = [value for _, value in lowering.index_items(shape)]
+    if len(extents) != found.ndim:
+        raise Problem("in numba-cuda-mlir, reshape cannot change the rank", lowering.loc)
     unknown = [builder.icmp_signed("<", extent, builder.word(0)) for extent in extents]
     given = list(zip(unknown, extents, strict=True))
     known = functools.reduce(builder.mul, [builder.select(u, one, each) for u, each in given], one)
@@ -90,7 +100,37 @@ def new_shape(lowering: Any, array: Any, shape: Any) -> list[Item]:
         differs = builder.icmp_signed("!=", functools.reduce(builder.mul, extents, one), size)
         message = "ValueError: total size of new array must be unchanged"
         lowering.stops.stop_if(differs, lowering.stops.site("exception", message=message))
-    return [Item(types.intp, extent) for extent in extents]
+    storage = ArrayStorageLayout(found)
+    unit = builder.word(storage.itemsize // storage.unit_bytes)
+    strides = list(itertools.accumulate(extents[:0:-1], builder.mul, initial=unit))[::-1]
+    dynamic = [mlir.ShapedType.get_dynamic_size()]
+    with builder.point:
+        source = lowering.load_var(array)
+        return memref.reinterpret_cast(
+            storage.memref_type(memory_space=source.type.memory_space),
+            source,
+            offsets=[memref.extract_strided_metadata(source)[1]],
+            sizes=list(map(index_of, extents)),
+            strides=list(map(index_of, strides)),
+            static_offsets=dynamic,
+            static_sizes=dynamic * len(extents),
+            static_strides=dynamic * len(extents),
+        )
+
+
+def guard_arithmetic(lowering: Any, statement: Any) -> None:
+    """For `a + b` and `np.add(a, b)`, which take the shape of one operand for that of the other."""
+    finder, expression = lowering.finder, getattr(statement, "value", None)
+    name, operands = finder.library_call(statement)
+    if getattr(expression, "op", None) == "binop" and expression.fn is not operator.matmul:
+        operands = [expression.lhs, expression.rhs]
+    elif not is_ufunc(name) or name == "matmul" or finder.elementwise(statement):
+        return
+    arrays = [each for each in operands if isinstance(finder.type_of(each), types.Array)]
+    if len(arrays) > 1:
+        largest = max(arrays, key=lambda each: finder.type_of(each).ndim)
+        arrays.remove(largest)
+        guard_shapes(lowering, Elementwise(largest, arrays))
 
 
 def _warn_if(lowering: Any, flags: list[Any], kind: str, message: str) -> None:

@@ -75,7 +75,7 @@ class MlirKernel(CudaKernel):
                 if name not in symbols or _is_declaration(symbols[name]):
                     symbols[name] = operation
         root = self._lowerings[0]
-        module = ir.Module.create()
+        module, options = ir.Module.create(), root.targetoptions
         with ir.InsertionPoint(module.body):
             targets = root.mlir_gpu_module.targets
             gpu_module = gpu.GPUModuleOp(root.mlir_gpu_module.sym_name, targets=targets)
@@ -85,7 +85,7 @@ class MlirKernel(CudaKernel):
                 clone = operation.clone()
                 if name in ours and isinstance(operation, func.FuncOp):
                     clone.attributes["sym_visibility"] = ir.StringAttr.get("private")
-                    if ours[name].is_recorder and root.targetoptions["lto"]:
+                    if ours[name].is_recorder and options["lto"] and options["opt_level"]:
                         _forbid_inlining(clone)
             kernel = root.mlir_funcOp if self.is_plain else self._emit_entry()
         self.name = kernel.attributes["sym_name"].value

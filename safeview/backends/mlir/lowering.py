@@ -2,10 +2,13 @@
 
 import itertools
 from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
+import numpy as np
 from numba_cuda_mlir._mlir import ir as mlir
 from numba_cuda_mlir._mlir.dialects import arith, llvm, memref
+from numba_cuda_mlir.lowering.numpy import Slice
 from numba_cuda_mlir.lowering_utilities import (
     IterResult,
     RangeObject,
@@ -24,7 +27,7 @@ from ...report.text import unpack_message
 from ..codegen.affine import Turns
 from ..codegen.guards import Item
 from ..cuda import ptx
-from . import corrections, memrefs
+from . import additions, corrections, memrefs
 from .builder import MlirBuilder
 from .calls import CallLowering
 
@@ -98,10 +101,16 @@ class MlirLowering(CallLowering):
         indexed = self.emit_guards(inst) if self.program.checked else self._unguarded(inst)
         if indexed is not None:
             return self._with_index(inst, *indexed)
+        if self.program.checked:
+            corrections.guard_arithmetic(self, inst)
         name, operands = self.finder.library_call(inst)
-        if name == "reshape" and len(operands) == 2 and not self.finder.holds_memory(operands[1]):
-            shape = self._variable(corrections.new_shape(self, *operands), is_tuple=True)
-            return _with_operand(inst, len(inst.value.args) - 1, shape)
+        if name == "reshape" and len(operands) == 2:
+            return self._assign(inst.target, corrections.reshaped(self, *operands, inst.target))
+        if name == "ndindex":
+            extents = [item.value for operand in operands for item in self.index_items(operand)]
+            with self.words.point:
+                shape = list(map(index_of, extents))
+                return self._assign(inst.target, additions.NdIndex(self, shape))
         return inst
 
     def _unguarded(self, inst: Any) -> tuple[Access, list[Item]] | None:
@@ -115,25 +124,46 @@ class MlirLowering(CallLowering):
         index_type = self.finder.type_of(access.index)
         if isinstance(index_type, types.SliceType):
             return inst
-        if self._has_slices(index_type) and isinstance(inst, ir.Assign):
-            with self.words.point:
-                array = self.load_var(access.array)
-            view = corrections.sliced(self, array, items)
-            with self.words.point:
-                return self.store_var(inst.target, view)
+        if self._has_slices(index_type):
+            return self._with_slices(inst, access.array, items)
         index = self._variable(items, isinstance(index_type, types.BaseTuple))
         if not access.subscript:
             corrections.warn_if_wrapped(self, access.index)
-            return _with_operand(inst, 1, index)
+            return self._call_with_index(inst, index, items)
         if isinstance(inst, ir.Assign):
             return ir.Assign(ir.Expr.getitem(access.array, index, inst.loc), inst.target, inst.loc)
         return ir.SetItem(inst.target, index, inst.value, inst.loc)
+
+    def _with_slices(self, inst: Any, array: Any, items: list[Item]) -> Any:
+        with self.words.point:
+            whole = self.load_var(array)
+        view = corrections.sliced(self, whole, items)
+        if isinstance(inst, ir.Assign):
+            return self._assign(inst.target, view)
+        view_type = self.finder.type_of(array).copy(ndim=view.type.rank, layout="A")
+        with self.words.point:
+            everything = self._variable([Item(types.slice2_type, Slice(None))])
+        return ir.SetItem(self._variable([Item(view_type, view)]), everything, inst.value, inst.loc)
+
+    def _call_with_index(self, inst: Any, index: Any, items: list[Item]) -> Any:
+        call, (name, (array, _, *others)) = inst.value, self.finder.library_call(inst)
+        found = self.finder.type_of(array)
+        if additions.is_unsigned_extreme(name, found) and not self.program.is_implicit:
+            indices = [item.value for item in items]
+            old = additions.unsigned_extreme(self, str(name), array, indices, *others)
+            return self._assign(inst.target, old)
+        call = ir.Expr.call(call.func, [array, index, *others], (), call.loc)
+        return ir.Assign(call, inst.target, inst.loc)
+
+    def _assign(self, target: Any, value: Any) -> None:
+        with self.words.point:
+            self.store_var(target, value)
 
     def _has_slices(self, index_type: Any) -> bool:
         is_tuple = isinstance(index_type, types.BaseTuple)
         return is_tuple and any(isinstance(item, types.SliceType) for item in index_type)
 
-    def _variable(self, items: list[Item], is_tuple: bool) -> Any:
+    def _variable(self, items: list[Item], is_tuple: bool = False) -> Any:
         variable = ir.Var(None, f"$safeview.items{next(_numbers)}", self.loc)
         found, values = zip(*items, strict=True) if items else ((), ())
         self.fndesc.typemap[variable.name] = types.Tuple(found) if is_tuple else found[0]
@@ -172,7 +202,7 @@ class MlirLowering(CallLowering):
 
     def _catch_errors(self, inst: Any) -> None:
         """The compiler notes an error's code and carries on, or else traps."""
-        message = "an operation on this line raised {}"
+        message = "{}: an operation on this line has failed"
         raising = [use.owner for pointer in self._error_pointers for use in pointer.uses]
         self._error_pointers.clear()
         for operation in raising:
@@ -192,6 +222,16 @@ class MlirLowering(CallLowering):
                 self.stops.record(self.stops.site("exception", message=message))
                 ptx.exit_thread(self.words)
         operation.operation.erase()
+
+    def lower_const_assign(self, target: Any, const: Any) -> None:
+        """Inlining leaves defaults and code as constants, which the compiler takes as globals."""
+        is_object = callable(const.value) or isinstance(const.value, CodeType | np.ndarray)
+        (self.lower_global_assign if is_object else super().lower_const_assign)(target, const)
+
+    def lower_getiter_expr_assign(self, target: Any, value: Any) -> None:
+        if isinstance(state := self.varmap.get(value.name), additions.NdIndex):
+            return self.store_var(target, state)
+        return super().lower_getiter_expr_assign(target, value)
 
     def lower_exhaust_iter_expr_assign(self, target: Any, value: Any, count: int) -> None:
         """The compiler only unpacks tuples."""
@@ -225,7 +265,7 @@ class MlirLowering(CallLowering):
         if isinstance(found, types.NestedArray):
             return builder.word(0), list(map(builder.word, found.shape))
         if not self._is_memref(array):
-            raise Problem(f"numba-cuda-mlir's {found} cannot be checked", self.loc)
+            raise Problem(f"numba-cuda-mlir cannot index a {found}", self.loc)
         with builder.point:
             value = self.load_var(array)
         return memrefs.tag_of(builder, value), memrefs.shape_of(builder, value)
@@ -291,12 +331,6 @@ class MlirLowering(CallLowering):
     def _assigned_in(self, labels: Any) -> set[str]:
         blocks = (self.blocks[label] for label in labels)
         return {s.target.name for block in blocks for s in block.find_insts(ir.Assign)}
-
-
-def _with_operand(inst: Any, position: int, variable: Any) -> Any:
-    call, args = inst.value, list(inst.value.args)
-    args[position] = variable
-    return ir.Assign(ir.Expr.call(call.func, args, call.kws, call.loc), inst.target, inst.loc)
 
 
 def _traps(block: Any) -> list[Any]:

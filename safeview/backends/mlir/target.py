@@ -43,6 +43,7 @@ from ..codegen.callees import callee_type
 from ..codegen.parameters import Codec
 from ..codegen.target import Target
 from ..cuda import ptx
+from .additions import fence_for
 from .kernel import MlirKernel
 from .lowering import MlirLowering
 
@@ -61,6 +62,7 @@ class _CheckedBackend(MLIRBackend):
 
 class MlirTarget(Target):
     name = "GPU with numba-cuda-mlir"
+    stretches_axes = False
     operations = ptx.OPERATIONS
     analysis = analysis
     config_stack = targetconfig.ConfigStack
@@ -111,6 +113,8 @@ class MlirTarget(Target):
         return pipeline_class(*contexts, None, args, return_type, flags, {})
 
     def run(self, pipeline: Any, func_ir: Any) -> Any:
+        # Blocks are lowered in the order of their labels, which inlining upsets.
+        func_ir.blocks = ir_utils.rename_labels(func_ir.blocks)
         return pipeline.compile_ir(func_ir)
 
     @contextlib.contextmanager
@@ -124,6 +128,9 @@ class MlirTarget(Target):
 
     def atomic(self, name: str) -> tuple[Any, Path]:
         return cuda, ("atomic", name)
+
+    def substitute(self, value: Any) -> Any:
+        return super().substitute(value) or fence_for(value)
 
     def array_type(self, kind: ArrayKind) -> Any:
         element = self.element_type(kind.dtype)

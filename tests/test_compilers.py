@@ -1,0 +1,191 @@
+"""Choosing between the two CUDA compilers, and noticing one that safeview does not fit."""
+
+import textwrap
+
+import pytest
+from compiler import COMPILER, IS_MLIR, PACKAGE
+from support import ROOT, fields, only_compiles, run_program, run_python, safeview_run
+
+from safeview.backends import compilers
+from safeview.backends.selection import uses_gpu
+from safeview.launch.captures import Captures
+from safeview.launch.placement import compiler_for
+
+needs_both = pytest.mark.skipif(len(compilers.usable()) < 2, reason="needs both compilers")
+SIMULATOR = {"SAFEVIEW_BACKEND": "simulator"}
+
+
+def run(folder, source, runner=run_python, **environment):
+    (folder / "program.py").write_text(textwrap.dedent(source))
+    if runner is run_python:
+        return run_python("program.py", cwd=folder, **environment)
+    return runner(folder, "--keep-going", "program.py", **environment)
+
+
+@needs_both
+@pytest.mark.skipif(IS_MLIR or not only_compiles(), reason="a GPU runs the suite with each")
+@pytest.mark.parametrize(
+    "names", ["kernels features waits", "mlir bounds helpers", "sequential workloads atomics"]
+)
+def test_the_same_kernels_compile_to_ptx_with_mlir(names):
+    files = [f"tests/test_{name}.py" for name in names.split()]
+    command = ("-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "not host", *files)
+    result = run_python(*command, cwd=ROOT, SAFEVIEW_COMPILER=compilers.MLIR.name)
+    assert result.returncode == 0, result.stdout
+    assert " passed" in result.stdout
+
+
+@needs_both
+def test_a_function_gets_the_compiler_that_it_uses():
+    import numba
+    from numba import cuda as old
+    from numba_cuda_mlir import cuda as new
+
+    of_old, of_new = (cuda.jit(device=True)(lambda: 0) for cuda in (old, new))
+    for function, wanted in (
+        (lambda i: old.threadIdx.x, compilers.NUMBA_CUDA),
+        (lambda i: new.threadIdx.x + numba.float32(of_old()), compilers.MLIR),
+        (lambda i: of_old(), compilers.NUMBA_CUDA),
+        (lambda i: of_new(), compilers.MLIR),
+        (lambda i: numba.float32(i), COMPILER),
+    ):
+        assert compiler_for(Captures().closure(function)) == wanted
+
+
+@needs_both
+@pytest.mark.parametrize("compiler", compilers.COMPILERS, ids=lambda each: each.name)
+def test_the_default_is_the_one_that_is_imported(tmp_path, compiler):
+    source = f"import {compiler.module}, safeview.backends.compilers as c; print(c.default().name)"
+    assert run(tmp_path, source, SAFEVIEW_COMPILER="").stdout == f"{compiler.name}\n"
+
+
+@needs_both
+def test_both_in_one_program(tmp_path):
+    source = """
+        import numpy as np
+        from numba_cuda_mlir import cuda as new
+        from numba import cuda as old
+        import safeview as sv
+
+        @old.jit
+        def first(out):
+            out[old.grid(1)] += 1
+
+        @new.jit
+        def second(out):
+            out[new.grid(1)] += 10
+
+        out = old.to_device(np.zeros(2))
+        first[1, 3](out)
+        second[1, 4](out)
+        sv.for_each(5, lambda i: old.atomic.add(out, i, 100))
+        sv.for_each(6, lambda i: new.atomic.add(out, i, 1000))
+        print(out.copy_to_host())
+        """
+    result = run(tmp_path, source, safeview_run, SAFEVIEW_COMPILER="")
+    assert result.stdout == "[1111. 1111.]\n", result.stderr
+    assert [threads for (threads,) in fields(result, "threads")] == [1, 2, 3, 4]
+
+
+def hooking(change):
+    """A program that changes the compiler, and then has safeview hook it twice."""
+    return f"""
+        import importlib.metadata, warnings
+        from {PACKAGE} import cuda
+        from safeview.backends import compilers
+        from safeview.launch import kernels
+        {IMPORT_CLASSES}
+        warnings.simplefilter("always", RuntimeWarning)
+        {change}
+        for _ in range(2):
+            kernels.intercept_compiler(compilers.default())
+            compilers.adapter(compilers.default(), "target")
+        """
+
+
+IMPORT_CLASSES = (
+    "from numba_cuda_mlir.descriptor import MLIRDispatcher as Dispatcher, _ArgMarshaller as Hooked"
+    if IS_MLIR
+    else "from numba.cuda.dispatcher import CUDADispatcher as Dispatcher, ForAll as Hooked"
+)
+NEWER = "importlib.metadata.version = lambda name: '0.99.0'"
+
+
+def test_an_untested_version_gives_one_warning(tmp_path):
+    assert run(tmp_path, hooking("")).stderr == ""
+    result = run(tmp_path, hooking(NEWER))
+    assert result.returncode == 0, result.stderr
+    assert result.stderr.count(f"is tested with {COMPILER.name} {COMPILER.tested[0]}, but") == 1
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ("del Hooked.__call__", ".__call__"),
+        (f"{NEWER}; Dispatcher.__getitem__ = lambda *_: print", "its launches go past"),
+    ],
+)
+def test_a_hook_that_has_gone_stops_the_program(tmp_path, change, reason):
+    result = run(tmp_path, hooking(change))
+    message = result.stderr.splitlines()[-1]
+    assert result.returncode == 1
+    assert f"cannot check the kernels of {COMPILER.name}" in message
+    assert reason in message
+    assert message.endswith(f"pip install '{COMPILER.name}=={COMPILER.tested[-1]}'")
+
+
+@pytest.mark.gpu
+def test_a_lowering_that_goes_past_the_guards_stops_the_program(tmp_path):
+    source = """
+        from safeview.backends.codegen.lowering import CheckedLowering
+        CheckedLowering.examine = lambda *_: None
+        fill[1, 1](np.zeros(1))
+        """
+    result = run_program(tmp_path, source)
+    assert "did not pass through safeview's lowering" in result.stderr
+    assert (result.returncode, result.report["unchecked"]) == (1, [])
+
+
+def test_a_program_for_mlir_runs_on_the_simulator(tmp_path):
+    source = """
+        import numpy as np
+        import numba_cuda_mlir.cuda as cuda
+        from numba_cuda_mlir import types
+        from numba_cuda_mlir.cuda import float32, shared_array
+
+        @cuda.jit(opt_level=2)
+        def kernel(out: types.float64[:]):
+            tile, own = shared_array(2, float32), cuda.local_array(1, cuda.int32)
+            own[0] = tile[cuda.threadIdx.x] = 3
+            out[cuda.threadIdx.x] = own[0]
+
+        out = np.zeros(3)
+        kernel[1, 3, 0, 0, None](out)
+        print(out)
+        """
+    result = run(tmp_path, source, safeview_run, **({} if not uses_gpu() else SIMULATOR))
+    assert result.stdout == "[3. 3. 0.]\n", result.stderr
+    assert fields(result, "array", "index") == [("tile", [2])]
+
+
+@pytest.mark.parametrize(
+    ("line", "feature"),
+    [
+        ("from numba_cuda_mlir.cuda.experimental import consteval", "cuda.experimental"),
+        ("from numba_cuda_mlir.cuda import vector", "cuda.vector"),
+        ("from numba_cuda_mlir import extending", "numba_cuda_mlir.extending"),
+        ("cuda.jit(lambda: cuda.inline_ptx('nop;'))[1, 1]()", "cuda.inline_ptx"),
+        ("cuda.jit(lambda: None)[2, 1, 0, 0, 2]()", "a launch in clusters"),
+    ],
+)
+def test_the_simulator_names_what_it_lacks(tmp_path, line, feature):
+    result = run(tmp_path, f"from numba_cuda_mlir import cuda\n{line}", safeview_run, **SIMULATOR)
+    assert result.returncode == 1
+    assert f"{feature} needs a GPU" in result.stderr
+
+
+@pytest.mark.skipif(compilers.MLIR not in compilers.usable(), reason="needs numba-cuda-mlir")
+def test_it_can_be_too_late_for_the_simulator(tmp_path):
+    source = "import numba_cuda_mlir, safeview; safeview.enable()"
+    stderr = run(tmp_path, source, CUDA_VISIBLE_DEVICES="").stderr
+    assert "numba_cuda_mlir is already imported" in stderr
