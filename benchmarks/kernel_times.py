@@ -1,7 +1,8 @@
-"""Times kernels on the GPU. As a script, it prints unchecked times for compute-sanitizer."""
+"""Times kernels on the GPU. As a script, it prints the times that need a process of their own."""
 
 import functools
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -10,10 +11,11 @@ from typing import Any
 
 import cupy
 from compiler import cuda
-from modes import launching, medians
+from modes import MODES, launching, medians
 from workloads import WORKLOADS, Workload
 
 import safeview as sv
+from safeview.backends.compilers import MLIR
 
 
 def milliseconds(mode: str, kernel: Any, workload: Workload, launches: int = 5) -> float:
@@ -44,6 +46,13 @@ def compare(workload: Workload, modes: Sequence[str], samples: int) -> list[floa
     return medians([functools.partial(milliseconds, m, kernel, workload) for m in modes], samples)
 
 
+def with_mlir(scale: float, samples: int) -> dict[str, list[float]]:
+    """The times of each kernel in all modes, from a process that uses numba-cuda-mlir."""
+    command = [sys.executable, __file__, str(scale), str(samples)]
+    environment = os.environ | {"SAFEVIEW_COMPILER": MLIR.name}
+    return json.loads(subprocess.check_output(command, env=environment))
+
+
 def under_sanitizer(scale: float) -> dict[str, float]:
     """The time of each kernel under memcheck; none if that is not installed, or fails."""
     if shutil.which("compute-sanitizer") is None:
@@ -58,8 +67,11 @@ def under_sanitizer(scale: float) -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    times = {}
+    times: dict[str, Any] = {}
     for name, build in WORKLOADS.items():
         workload = build(float(sys.argv[1]))
-        times[name] = milliseconds("unchecked", cuda.jit(workload.kernel), workload, launches=1)
+        if sys.argv[2:]:
+            times[name] = compare(workload, MODES, int(sys.argv[2]))
+        else:
+            times[name] = milliseconds("unchecked", cuda.jit(workload.kernel), workload, launches=1)
     print(json.dumps(times))

@@ -14,16 +14,29 @@ def heading(*titles: str) -> None:
     print("\n| " + " | ".join(titles) + " |\n|---|" + "--:|" * (len(titles) - 1))
 
 
-def row(name: str, unchecked: float | None, ratios: Sequence[float | None]) -> None:
-    cells = ["" if r is None else f"{r:.2f}×" if r < 10 else f"{r:.0f}×" for r in ratios]
-    first = "" if unchecked is None else f"{unchecked:#.3g}".rstrip(".")
-    print("| " + " | ".join([name, first, *cells]) + " |", flush=True)
+def duration(time: float) -> str:
+    return f"{time:#.3g}".rstrip(".")
 
 
-def timed_row(name: str, times: Sequence[float]) -> list[float]:
-    ratios = [time / times[0] for time in times[1:]]
-    row(name, times[0], ratios)
-    return ratios
+def ratio(factor: float) -> str:
+    return f"{factor:.2f}×" if factor < 10 else f"{factor:.0f}×"
+
+
+def row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def timed_cells(times: Sequence[float]) -> list[str]:
+    return [duration(times[0]), *(ratio(time / times[0]) for time in times[1:])]
+
+
+def mean_cells(rows: Sequence[Sequence[float]]) -> list[str]:
+    unchecked, *others = map(statistics.geometric_mean, zip(*rows, strict=True))
+    return ["", *(ratio(mean / unchecked) for mean in others)]
+
+
+def timed_row(name: str, times: Sequence[float]) -> None:
+    row(name, *timed_cells(times))
 
 
 def host(options: argparse.Namespace) -> None:
@@ -39,19 +52,29 @@ def host(options: argparse.Namespace) -> None:
 
 def kernels(options: argparse.Namespace) -> None:
     import kernel_times
+    from compiler import IS_MLIR
     from modes import MODES
     from workloads import MAIN, OTHERS
 
-    sanitized = {} if options.no_sanitizer else kernel_times.under_sanitizer(options.scale)
-    tools = ["Checked", "`safeview run`", *["compute-sanitizer"] * bool(sanitized)]
-    heading("Kernel", "Unchecked, ms", *tools)
+    from safeview.backends.compilers import MLIR, usable
+
+    # It finds the kernels by their module, which is not in the names that numba-cuda-mlir gives.
+    skips_sanitizer = options.no_sanitizer or IS_MLIR
+    sanitized = {} if skips_sanitizer else kernel_times.under_sanitizer(options.scale)
+    has_both = MLIR in usable() and not IS_MLIR
+    of_mlir = kernel_times.with_mlir(options.scale, options.samples) if has_both else {}
+    titles = ["Unchecked, ms", "Checked", "`safeview run`"]
+    titles += ["compute-sanitizer"] * bool(sanitized)
+    titles += ["MLIR unchecked, ms", "MLIR checked", "MLIR `safeview run`"] * has_both
+    heading("Kernel", *titles)
     for group in (MAIN, OTHERS):
         rows = []
         for name, build in group.items():
             times = kernel_times.compare(build(options.scale), MODES, options.samples)
-            rows.append(timed_row(name, times + ([sanitized[name]] if sanitized else [])))
-        means = [statistics.geometric_mean(column) for column in zip(*rows, strict=True)]
-        row(f"**Geometric mean of these {len(group)}**", None, means)
+            rows.append(times + ([sanitized[name]] if sanitized else []))
+            row(name, *timed_cells(rows[-1]), *(timed_cells(of_mlir[name]) if has_both else ()))
+        means = mean_cells([of_mlir[name] for name in group]) if has_both else ()
+        row(f"**Geometric mean of these {len(group)}**", *mean_cells(rows), *means)
 
 
 def compiling(options: argparse.Namespace) -> None:
@@ -113,7 +136,10 @@ def main() -> None:
 
         if not uses_gpu():
             parser.error("there is no GPU; --only cpu needs none")
-        print(find_gpus_apart()[0][0], "with numba-cuda", importlib.metadata.version("numba-cuda"))
+        from compiler import COMPILER
+
+        version = importlib.metadata.version(COMPILER.name)
+        print(find_gpus_apart()[0][0], "with", COMPILER.name, version)
     for name, table in TABLES.items():
         if name in options.only:
             table(options)

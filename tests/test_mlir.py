@@ -47,7 +47,7 @@ def test_the_fields_of_packed_records_keep_the_name():
 
     def kernel(i):
         view[i % 2].v[1] = 7
-        view["x"][i] = 5
+        view.x[i] = 5
 
     fault = only_fault(sv.for_each, 3, kernel)
     assert (fault.array, fault.index) == ("points", (2,))
@@ -139,9 +139,7 @@ def test_an_annotation_converts_its_argument(launch):
 def test_a_launch_in_clusters():
     @cuda.jit
     def kernel(out):
-        out[cuda.blockIdx.x] = cuda.experimental.inline_ptx(
-            "mov.u32 %0, %%cluster_ctarank;", "=r", int32
-        )
+        out[cuda.blockIdx.x] = cuda.inline_ptx("mov.u32 %0, %%cluster_ctarank;", "=r", int32)
 
     out = sv.DeviceVector(3, "int64")
     kernel[4, 1, 0, 0, 2](out.viewer())
@@ -153,17 +151,18 @@ def test_a_launch_in_clusters():
 def test_what_would_go_wrong_without_safeview_is_a_warning(tmp_path):
     source = """
         @cuda.jit
-        def kernel(table, stop):
+        def kernel(table, stop, byte):
+            table[1, byte[0]] = 1
             cuda.atomic.add(table, (0, -1), len(table[1, 1:stop]) + len(table[1, :2]))
 
-        table = np.zeros((2, 3))
-        kernel[1, 1](table, 9)
-        print(table[0])
+        table = np.zeros((2, 201))
+        kernel[1, 1](table, 999, np.array([200], "uint8"))
+        print(table[:, -1])
         """
     result = run_program(tmp_path, source)
-    assert (result.returncode, result.stdout) == (0, "[0. 0. 4.]\n"), result.stderr
+    assert (result.returncode, result.stdout) == (0, "[202.   1.]\n"), result.stderr
     found = sorted(fields(result, "kind", "severity"))
-    assert found == [("negative-index", "warning"), ("out-of-bounds", "warning")]
+    assert found == [("negative-index", "warning"), *[("out-of-bounds", "warning")] * 2]
 
 
 @gpu

@@ -197,7 +197,8 @@ def _look_up(function: Any, bound: dict[str, Any], use: Use, frozen: bool) -> tu
         except AttributeError as error:
             return in_library or ((*path, attribute), error)
     # Numba gives a meaning of its own to names such as `cuda.threadIdx`, so it keeps the module.
-    return in_library if in_library and not is_dispatcher(value) else (path, value)
+    has_twin = is_dispatcher(value) or getattr(value, "__module__", None) == _PLAIN_RANDOM
+    return in_library if in_library and not has_twin else (path, value)
 
 
 def _root(function: Any, bound: dict[str, Any], use: Use) -> Any:

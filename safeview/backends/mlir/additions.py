@@ -48,15 +48,13 @@ class NdIndex(NdIterIterObject):
         return IterResult(indices, super().next().is_valid)
 
 
-def is_unsigned_extreme(name: str | None, array_type: Any) -> bool:
+def is_unsigned_extreme(name: str | None, element: Any) -> bool:
     """The compiler would compare the elements as signed."""
-    element = getattr(array_type, "dtype", None)
     return name in _UNSIGNED_ATOMICS and isinstance(element, types.Integer) and not element.signed
 
 
 def unsigned_extreme(lowering: Any, name: str, array: Any, indices: list[Any], value: Any) -> Any:
     with lowering.words.point:
         element = memref_to_llvm_ptr(lowering.load_var(array), indices)
-        operand = lowering.cast(value, lowering.get_numba_type(array).dtype)
         ordering = llvm.AtomicOrdering.monotonic
-        return llvm.atomicrmw(_UNSIGNED_ATOMICS[name], element, operand, ordering)
+        return llvm.atomicrmw(_UNSIGNED_ATOMICS[name], element, value, ordering)

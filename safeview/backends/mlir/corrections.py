@@ -12,7 +12,7 @@ from numba_cuda_mlir.lowering.numpy import Slice, _rank_reducing_subview, _slice
 from numba_cuda_mlir.lowering_utilities import i64_of, index_of
 from numba_cuda_mlir.numba_cuda import types
 
-from ...instrument.accesses import Elementwise, is_ufunc
+from ...instrument.accesses import Access, Elementwise, is_ufunc
 from ...instrument.problems import Problem
 from ..codegen.guards import Item, guard_shapes, wrap
 from .memrefs import shape_of
@@ -25,22 +25,35 @@ _UNWRAPPED = (
     "numba-cuda-mlir does not wrap the negative index of this call, "
     "so without safeview it is out of bounds"
 )
+_TAKEN_AS_SIGNED = (
+    "numba-cuda-mlir takes the top bit of this unsigned index for a sign, "
+    "so without safeview it is out of bounds"
+)
 
 
-def wrapped_items(lowering: Any, array: Any, index: Any) -> list[Item]:
-    """For a subscript that has no guard to wrap its integers."""
-    builder, (_, shape) = lowering.words, lowering.tag_and_shape(array)
+def wrapped_items(lowering: Any, access: Access) -> list[Item]:
+    """For a subscript that has no guard to widen and wrap its integers."""
+    builder, (_, shape) = lowering.words, lowering.tag_and_shape(access.array)
     return [
-        Item(found, wrap(builder, value, extent) if found == types.intp else value)
-        for (found, value), extent in zip(lowering.index_items(index), shape, strict=False)
+        Item(types.uintp, wrap(builder, item.value, extent)) if item.type == types.intp else item
+        for item, extent in zip(lowering.index_items(access.index), shape, strict=False)
     ]
 
 
-def warn_if_wrapped(lowering: Any, index: Any) -> None:
-    builder = lowering.words
-    signed = [value for found, value in lowering.index_items(index) if found == types.intp]
-    negative = [builder.icmp_signed("<", value, builder.word(0)) for value in signed]
+def warn_if_misread(lowering: Any, access: Access) -> None:
+    if not lowering.program.is_implicit:
+        return
+    builder, negative, large = lowering.words, [], []
+    items = zip(
+        lowering.finder.index_items(access), lowering.index_items(access.index), strict=True
+    )
+    for found, (wide, value) in items:
+        if wide == types.intp and not access.subscript:
+            negative.append(builder.icmp_signed("<", value, builder.word(0)))
+        elif wide == types.uintp and (bits := getattr(found, "bitwidth", 64)) < 64:
+            large.append(builder.icmp_unsigned(">=", value, builder.word(1 << bits - 1)))
     _warn_if(lowering, negative, "negative-index", _UNWRAPPED)
+    _warn_if(lowering, large, "out-of-bounds", _TAKEN_AS_SIGNED)
 
 
 def sliced(lowering: Any, array: Any, items: list[Item]) -> Any:

@@ -115,20 +115,19 @@ class MlirLowering(CallLowering):
 
     def _unguarded(self, inst: Any) -> tuple[Access, list[Item]] | None:
         for access in self.finder.accesses(inst):
-            is_slice = access.index and self._has_slices(self.finder.type_of(access.index))
-            if is_slice or (access.index and not access.subscript):
-                return access, corrections.wrapped_items(self, access.array, access.index)
+            if access.index is not None and self._has_positions(access):
+                return access, corrections.wrapped_items(self, access)
         return None
 
     def _with_index(self, inst: Any, access: Access, items: list[Item]) -> Any:
         index_type = self.finder.type_of(access.index)
         if isinstance(index_type, types.SliceType):
             return inst
+        corrections.warn_if_misread(self, access)
         if self._has_slices(index_type):
             return self._with_slices(inst, access.array, items)
         index = self._variable(items, isinstance(index_type, types.BaseTuple))
         if not access.subscript:
-            corrections.warn_if_wrapped(self, access.index)
             return self._call_with_index(inst, index, items)
         if isinstance(inst, ir.Assign):
             return ir.Assign(ir.Expr.getitem(access.array, index, inst.loc), inst.target, inst.loc)
@@ -147,11 +146,17 @@ class MlirLowering(CallLowering):
 
     def _call_with_index(self, inst: Any, index: Any, items: list[Item]) -> Any:
         call, (name, (array, _, *others)) = inst.value, self.finder.library_call(inst)
-        found = self.finder.type_of(array)
-        if additions.is_unsigned_extreme(name, found) and not self.program.is_implicit:
-            indices = [item.value for item in items]
-            old = additions.unsigned_extreme(self, str(name), array, indices, *others)
-            return self._assign(inst.target, old)
+        element = self.finder.type_of(array).dtype
+        # A program that was written for the plain compiler keeps its results, right or wrong.
+        if not self.program.is_implicit:
+            with self.words.point:
+                values = [self.cast(each, element) for each in others]
+            if additions.is_unsigned_extreme(name, element):
+                indices = [item.value for item in items]
+                old = additions.unsigned_extreme(self, str(name), array, indices, *values)
+                return self._assign(inst.target, old)
+            # The compiler would widen them without their sign.
+            others = [self._variable([Item(element, value)]) for value in values]
         call = ir.Expr.call(call.func, [array, index, *others], (), call.loc)
         return ir.Assign(call, inst.target, inst.loc)
 
