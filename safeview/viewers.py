@@ -37,12 +37,11 @@ def _kind_and_size(
     if len(shape) > MAX_RANK:
         raise ValueError(f"an array may have {MAX_RANK} dimensions at most, not {len(shape)}")
     layout = layout_of(shape, strides, dtype.itemsize)
-    *others, is_struct_aligned, is_address_aligned = flags
-    is_aligned = is_address_aligned and (is_struct_aligned or not dtype.fields)
-    is_aligned &= dtype.itemsize > 0 and not any(stride % dtype.itemsize for stride in strides)
-    return ArrayKind(dtype, len(shape), layout, *others, is_struct_aligned, is_aligned), math.prod(
-        shape
-    )
+    kind = ArrayKind(dtype, len(shape), layout, *flags)
+    is_packed = dtype.fields is not None and not kind.is_aligned_struct
+    if is_packed or not dtype.itemsize or any(stride % dtype.itemsize for stride in strides):
+        kind = kind._replace(is_aligned=False)
+    return kind, math.prod(shape)
 
 
 class Lease:

@@ -31,7 +31,7 @@ def compile_kernel(kernel, *args):
     from safeview.launch.kernels import make_call
 
     kernel = getattr(kernel, "_kernel", kernel)
-    target = h100_target(compilers.of_dispatcher(type(kernel)))
+    target = h100_target(compilers.of_dispatcher(kernel))
     return make_call(kernel, args, lambda value: value).build(target)
 
 

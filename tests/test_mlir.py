@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from compiler import IS_MLIR, cuda, float32, int32
-from support import faults, fields, only_fault, run_program
+from support import faults, fields, only_compiles, only_fault, run_program
 
 import safeview as sv
+from safeview import thrust
 
 pytestmark = pytest.mark.skipif(not IS_MLIR, reason="needs SAFEVIEW_COMPILER=numba-cuda-mlir")
 gpu = pytest.mark.gpu
@@ -123,6 +124,21 @@ def test_a_shared_array_that_does_not_fit_is_no_trap(launch):
     assert "does not fit" in only_fault(launch, kernel, (1, 1, 0, 16), out.viewer(), 5).message
     launch(kernel, (1, 1, 0, 16), out.viewer(), 4)
     assert out.to_host().tolist() == [2]
+
+
+@pytest.mark.compiled
+def test_algorithms_in_a_kernel_that_is_not_checked():
+    @cuda.jit
+    def kernel(row, out):
+        thrust.sort(row)
+        out[0] = thrust.reduce(row) + 100 * thrust.lower_bound(row, 2)
+
+    row, out = sv.DeviceVector([3, 1, 2]), sv.DeviceVector(1, "int64")
+    if only_compiles():
+        assert ".entry" in kernel.compile_for(row.to_host(), out.to_host()).metadata["ptx"]
+    else:
+        kernel[1, 1](row, out)
+        assert out.to_host().tolist() == [106]
 
 
 def test_an_annotation_converts_its_argument(launch):

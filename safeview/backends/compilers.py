@@ -41,9 +41,8 @@ def _owner_of_module(module: str) -> Compiler | None:
     return next((each for each in COMPILERS if f"{module}.".startswith(f"{each.module}.")), None)
 
 
-@functools.cache
-def of_dispatcher(kind: type) -> Compiler | None:
-    return next(filter(None, map(owner_of, kind.__mro__)), None)
+def of_dispatcher(dispatcher: Any) -> Compiler | None:
+    return next(filter(None, map(owner_of, type(dispatcher).__mro__)), None)
 
 
 def default() -> Compiler:

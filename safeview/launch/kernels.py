@@ -148,7 +148,7 @@ def _launches_arrive(cuda: Any) -> bool:
 
 def hooks_of(kernel: Any) -> Any:
     """None on the simulator."""
-    compiler = None if uses_simulator() else compilers.of_dispatcher(type(kernel))
+    compiler = None if uses_simulator() else compilers.of_dispatcher(kernel)
     return compiler and compilers.adapter(compiler, "hooks")
 
 
@@ -230,7 +230,7 @@ def _prepare_on_gpu(kernel: Any, config: Any, args: Any, is_implicit: bool) -> P
     if plan is None:
         gpu, staged = cuda.current_device(), cuda.GpuStaging(stream)
         call = make_call(kernel, args, staged.to_device, is_implicit)
-        target = gpu.target(compilers.of_dispatcher(type(kernel)))
+        target = gpu.target(compilers.of_dispatcher(kernel))
         plan = plans.remember(key, plans.Plan(call, gpu, target))
         args, owners = call.leaves, call.owners
     build = plan.build

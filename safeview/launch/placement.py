@@ -43,5 +43,5 @@ def compiler_for(closure: Closure) -> Compiler:
     reached = list(closure.walk())
     values = (each.value for each in reached if isinstance(each, Constant))
     named = [owner_of(value) for value in values if not is_numba_type(value)]
-    jitted = [of_dispatcher(type(each.dispatcher)) for each in reached if isinstance(each, Closure)]
+    jitted = [of_dispatcher(each.dispatcher) for each in reached if isinstance(each, Closure)]
     return next(filter(None, named + jitted), None) or default()

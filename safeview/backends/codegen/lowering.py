@@ -99,7 +99,7 @@ class CheckedLowering(ABC):
             return None
         indexed = None
         for access in self.finder.accesses(statement):
-            if self._has_positions(access):
+            if self.has_positions(access):
                 items = guard(self, statement, access)
                 indexed = None if access.index is None else (access, items)
         if (operation := self.finder.elementwise(statement)) is not None:
@@ -161,7 +161,7 @@ class CheckedLowering(ABC):
             unit.row_accesses = find_row_accesses(*typed, unit.row_counter)  # type: ignore
             unit.argument_positions = {s.target.name: s.value.index for s in given}
 
-    def _has_positions(self, access: Access) -> bool:
+    def has_positions(self, access: Access) -> bool:
         """Not so for the field of a record array, `a["x"]`."""
         return access.index is None or not isinstance(
             self.finder.type_of(access.index), self.types.StringLiteral

@@ -60,8 +60,8 @@ class CallLowering(CheckedLowering, GPULower):
         elif isinstance(self.get_numba_type(fn), types.NamedTupleClass) and not kws:
             # The compiler cannot make one, but a captured one has to be made.
             result = tuple(map(self.cast, args, self.get_numba_type(target)))
-        elif callee is not None:
-            result = self._call_helper(self.helper_of(expr), self.fndesc.calltypes[expr], args, kws)
+        elif helper := self.helper_of(expr):
+            result = self._call_helper(helper, self.fndesc.calltypes[expr], args, kws)
             found, wanted = self.fndesc.calltypes[expr].return_type, self.get_numba_type(target)
             result = result if found == wanted else self.lower_cast(found, wanted, result)
         else:

@@ -133,7 +133,8 @@ def reshaped(lowering: Any, array: Any, shape: Any, result: Any) -> Any:
 
 def guard_arithmetic(lowering: Any, statement: Any) -> None:
     """For `a + b` and `np.add(a, b)`, which take the shape of one operand for that of the other."""
-    finder, expression = lowering.finder, getattr(statement, "value", None)
+    finder = lowering.finder
+    expression: Any = getattr(statement, "value", None)
     name, operands = finder.library_call(statement)
     if getattr(expression, "op", None) == "binop" and expression.fn is not operator.matmul:
         operands = [expression.lhs, expression.rhs]

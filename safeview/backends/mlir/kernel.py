@@ -9,6 +9,7 @@ from numba_cuda_mlir._mlir import ir
 from numba_cuda_mlir._mlir.dialects import func, gpu, scf
 from numba_cuda_mlir._mlir.extras import types as mlir_types
 from numba_cuda_mlir.mlir_optimization import get_lto_ptx, optimize
+from numba_cuda_mlir.numba_cuda import types
 from numba_cuda_mlir.numba_cuda.cudadrv.driver import CudaAPIError
 
 from ...instrument.problems import NotLaunched
@@ -17,6 +18,7 @@ from ..codegen.program import Unit
 from ..cuda.kernel import CudaKernel, emit_thread
 from .builder import MlirBuilder
 from .calls import lowering_of
+from .memrefs import with_known_stride
 
 
 class LaunchRefused(CudaAPIError, NotLaunched):
@@ -109,14 +111,17 @@ class _MlirEntry(Entry):
         super().__init__(root)
         lowering = lowering_of(root.result)
         self._function = lowering.mlir_funcOp
-        self._flattened = sum(map(lowering._count_flat_elements, self._passed))
-        passed = self._function.type.inputs[self.rank : self.rank + self._flattened]
+        self._leaves = [leaf for found in self._passed for leaf in lowering._flatten_type(found)]
+        passed = self._function.type.inputs[self.rank : self.rank + len(self._leaves)]
         self.parameter_types = [*passed, *[mlir_types.i64()] * self._words]
 
     def begin(self, builder: MlirBuilder, parameters: list[Any]) -> None:
         self._mlir = builder
-        self._values = parameters[: self._flattened]
-        self._take_words(builder, parameters[self._flattened :])
+        self._values = [
+            with_known_stride(builder, value, found) if isinstance(found, types.Array) else value
+            for value, found in zip(parameters, self._leaves, strict=False)
+        ]
+        self._take_words(builder, parameters[len(self._leaves) :])
 
     def call_root(self, indices: list[Any], position: Any) -> None:
         args, function = indices + self._values, self._function

@@ -1,14 +1,12 @@
 """Lowers typed IR to MLIR as the compiler does, with guards, and with errors turned into faults."""
 
-import itertools
 from collections.abc import Callable
 from types import CodeType
 from typing import Any
 
 import numpy as np
 from numba_cuda_mlir._mlir import ir as mlir
-from numba_cuda_mlir._mlir.dialects import arith, llvm, memref
-from numba_cuda_mlir.lowering.numpy import Slice
+from numba_cuda_mlir._mlir.dialects import arith, memref
 from numba_cuda_mlir.lowering_utilities import (
     IterResult,
     RangeObject,
@@ -16,23 +14,21 @@ from numba_cuda_mlir.lowering_utilities import (
     convert,
     index_of,
 )
-from numba_cuda_mlir.mlir_lowering import KERNEL_ERROR_CODES
 from numba_cuda_mlir.numba_cuda import types
 from numba_cuda_mlir.numba_cuda.core import ir
 
-from ...instrument.accesses import Access
 from ...instrument.loops import CountedLoop
 from ...instrument.problems import Problem
 from ...report.text import unpack_message
 from ..codegen.affine import Turns
 from ..codegen.guards import Item
 from ..cuda import ptx
-from . import additions, corrections, memrefs
+from . import additions, memrefs
 from .builder import MlirBuilder
 from .calls import CallLowering
+from .errors import catch_errors
+from .statements import guard_and_correct
 
-_numbers = itertools.count()
-_ERROR_NAMES = {int(code): error.__name__ for error, code in KERNEL_ERROR_CODES.items()}
 # The calls that give a view of their first operand.
 _VIEWS = ("asarray", "ravel", "reshape", "transpose", "view")
 
@@ -88,92 +84,14 @@ class MlirLowering(CallLowering):
             return self.stop_at_raise(inst)
         if isinstance(inst, ir.DynamicRaise):
             inst = ir.StaticRaise(inst.exc_class, (), inst.loc)
-        remaining = self._guard_and_correct(inst) if self._corrects else inst
+        remaining = guard_and_correct(self, inst) if self._corrects else inst
         if remaining is not None:
             with self.words.point:
                 super().lower_inst(remaining)
         if self.program.checked:
             self._pass_tag_on(inst)
-            self._catch_errors(inst)
-
-    def _guard_and_correct(self, inst: Any) -> Any:
-        """Returns the statement that is left to lower, if any."""
-        indexed = self.emit_guards(inst) if self.program.checked else self._unguarded(inst)
-        if indexed is not None:
-            return self._with_index(inst, *indexed)
-        if self.program.checked:
-            corrections.guard_arithmetic(self, inst)
-        name, operands = self.finder.library_call(inst)
-        if name == "reshape" and len(operands) == 2:
-            return self._assign(inst.target, corrections.reshaped(self, *operands, inst.target))
-        if name == "ndindex":
-            extents = [item.value for operand in operands for item in self.index_items(operand)]
-            with self.words.point:
-                shape = list(map(index_of, extents))
-                return self._assign(inst.target, additions.NdIndex(self, shape))
-        return inst
-
-    def _unguarded(self, inst: Any) -> tuple[Access, list[Item]] | None:
-        for access in self.finder.accesses(inst):
-            if access.index is not None and self._has_positions(access):
-                return access, corrections.wrapped_items(self, access)
-        return None
-
-    def _with_index(self, inst: Any, access: Access, items: list[Item]) -> Any:
-        index_type = self.finder.type_of(access.index)
-        if isinstance(index_type, types.SliceType):
-            return inst
-        corrections.warn_if_misread(self, access)
-        if self._has_slices(index_type):
-            return self._with_slices(inst, access.array, items)
-        index = self._variable(items, isinstance(index_type, types.BaseTuple))
-        if not access.subscript:
-            return self._call_with_index(inst, index, items)
-        if isinstance(inst, ir.Assign):
-            return ir.Assign(ir.Expr.getitem(access.array, index, inst.loc), inst.target, inst.loc)
-        return ir.SetItem(inst.target, index, inst.value, inst.loc)
-
-    def _with_slices(self, inst: Any, array: Any, items: list[Item]) -> Any:
-        with self.words.point:
-            whole = self.load_var(array)
-        view = corrections.sliced(self, whole, items)
-        if isinstance(inst, ir.Assign):
-            return self._assign(inst.target, view)
-        view_type = self.finder.type_of(array).copy(ndim=view.type.rank, layout="A")
-        with self.words.point:
-            everything = self._variable([Item(types.slice2_type, Slice(None))])
-        return ir.SetItem(self._variable([Item(view_type, view)]), everything, inst.value, inst.loc)
-
-    def _call_with_index(self, inst: Any, index: Any, items: list[Item]) -> Any:
-        call, (name, (array, _, *others)) = inst.value, self.finder.library_call(inst)
-        element = self.finder.type_of(array).dtype
-        # A program that was written for the plain compiler keeps its results, right or wrong.
-        if not self.program.is_implicit:
-            with self.words.point:
-                values = [self.cast(each, element) for each in others]
-            if additions.is_unsigned_extreme(name, element):
-                indices = [item.value for item in items]
-                old = additions.unsigned_extreme(self, str(name), array, indices, *values)
-                return self._assign(inst.target, old)
-            # The compiler would widen them without their sign.
-            others = [self._variable([Item(element, value)]) for value in values]
-        call = ir.Expr.call(call.func, [array, index, *others], (), call.loc)
-        return ir.Assign(call, inst.target, inst.loc)
-
-    def _assign(self, target: Any, value: Any) -> None:
-        with self.words.point:
-            self.store_var(target, value)
-
-    def _has_slices(self, index_type: Any) -> bool:
-        is_tuple = isinstance(index_type, types.BaseTuple)
-        return is_tuple and any(isinstance(item, types.SliceType) for item in index_type)
-
-    def _variable(self, items: list[Item], is_tuple: bool = False) -> Any:
-        variable = ir.Var(None, f"$safeview.items{next(_numbers)}", self.loc)
-        found, values = zip(*items, strict=True) if items else ((), ())
-        self.fndesc.typemap[variable.name] = types.Tuple(found) if is_tuple else found[0]
-        self.varmap[variable.name] = values if is_tuple else values[0]
-        return variable
+            catch_errors(self, inst, self._error_pointers)
+            self._error_pointers.clear()
 
     def _pass_tag_on(self, inst: Any) -> None:
         """Rows and slices keep their tag, but the other views are made anew."""
@@ -204,29 +122,6 @@ class MlirLowering(CallLowering):
     def _get_or_create_error_global(self) -> Any:
         self._error_pointers.append(super()._get_or_create_error_global())
         return self._error_pointers[-1]
-
-    def _catch_errors(self, inst: Any) -> None:
-        """The compiler notes an error's code and carries on, or else traps."""
-        message = "{}: an operation on this line has failed"
-        raising = [use.owner for pointer in self._error_pointers for use in pointer.uses]
-        self._error_pointers.clear()
-        for operation in raising:
-            code = operation.operands[2].owner.attributes["value"].value
-            self._stop_instead(operation, message.format(_ERROR_NAMES[code]))
-        if self.finder.library_call(inst)[0] == "array":
-            message = "ValueError: this shared array does not fit in the launch's shared memory"
-            for trap in _traps(self.words.block):
-                self._stop_instead(trap, message)
-
-    def _stop_instead(self, operation: Any, message: str) -> None:
-        with self.words.before(operation):
-            fast = self.loops.fast
-            if fast is not None and fast.speculates:
-                self.words.store(self.words.flag(True), fast.was_bad)
-            else:
-                self.stops.record(self.stops.site("exception", message=message))
-                ptx.exit_thread(self.words)
-        operation.operation.erase()
 
     def lower_const_assign(self, target: Any, const: Any) -> None:
         """Inlining leaves defaults and code as constants, which the compiler takes as globals."""
@@ -336,9 +231,3 @@ class MlirLowering(CallLowering):
     def _assigned_in(self, labels: Any) -> set[str]:
         blocks = (self.blocks[label] for label in labels)
         return {s.target.name for block in blocks for s in block.find_insts(ir.Assign)}
-
-
-def _traps(block: Any) -> list[Any]:
-    blocks = (inner for each in block for region in each.regions for inner in region)
-    assembly = (each for inner in blocks for each in inner if isinstance(each, llvm.InlineAsmOp))
-    return [each for each in assembly if each.asm_string.value == "trap;"]
