@@ -12,10 +12,12 @@ pytestmark = pytest.mark.skipif(not IS_MLIR, reason="needs SAFEVIEW_COMPILER=num
 gpu = pytest.mark.gpu
 
 
-def test_every_view_keeps_the_name_and_has_its_own_shape():
+def test_every_view_keeps_the_name_and_has_its_own_shape(launch):
     v = sv.DeviceVector(np.zeros((4, 6), "complex64")).viewer().name("table")
 
-    def kernel(i):
+    @cuda.jit
+    def kernel(v):
+        i = cuda.grid(1)
         if i == 0:
             v[1][6] = 1
         elif i == 1:
@@ -36,7 +38,7 @@ def test_every_view_keeps_the_name_and_has_its_own_shape():
             v.reshape((-1, 3))[8, 0] = 1
 
     with faults() as found:
-        sv.for_each(9, kernel)
+        launch(kernel, (1, 9), v)
     assert {fault.array for fault in found} == {"table"}
     shapes = [(6,), (2,), (6, 4), (4, 6), (3, 3), (24,), (4, 6), (4, 12), (8, 3)]
     assert [fault.shape for fault in found] == shapes
@@ -71,10 +73,12 @@ def test_a_slice_among_other_items_is_that_of_numpy(bounds):
     assert out.to_host().tolist() == wanted + [0] * (5 - len(wanted))
 
 
-def test_the_compilers_errors_stop_the_thread():
+def test_the_compilers_errors_stop_the_thread(launch):
     rows, out = sv.DeviceVector(np.ones((8, 3))), sv.DeviceVector(8, "float64")
 
-    def kernel(i):
+    @cuda.jit
+    def kernel(rows, out):
+        i = cuda.grid(1)
         if i == 0:
             out[i] = (1, 2)[i + 2]
         if i == 1:
@@ -94,7 +98,7 @@ def test_the_compilers_errors_stop_the_thread():
         out[i] = x + y + z
 
     with faults() as found:
-        sv.for_each(8, kernel)
+        launch(sv.checked(kernel), (1, 8), rows, out)
     names = ["IndexError", *["ValueError"] * 5, "RuntimeError"]
     assert [fault.message.partition(":")[0] for fault in found] == names
     assert out.to_host().tolist() == [0] * 7 + [3]

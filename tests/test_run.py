@@ -276,6 +276,8 @@ def test_control_characters_in_a_path_stay_text(tmp_path):
 
 def test_doctor():
     result = run_python("-m", "safeview", "doctor")
-    assert (result.returncode, "self-test     passed" in result.stdout) == (0, True), result.stdout
+    assert (result.returncode, "self-test        passed" in result.stdout) == (0, True), (
+        result.stdout
+    )
     broken = run_python("-m", "safeview", "doctor", SAFEVIEW="off")
     assert (broken.returncode, "FAILED" in broken.stdout) == (1, True)

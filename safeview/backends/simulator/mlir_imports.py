@@ -20,7 +20,7 @@ _ONLY_IN_MLIR = ("experimental", "inline_ptx", "intrin", "tensor_map", "vector")
 
 
 def redirect() -> None:
-    if _finder not in sys.meta_path:
+    if _finder not in sys.meta_path and not is_too_late():
         sys.meta_path.insert(0, _finder)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
 
-import numba
 import numpy as np
 
 from ...instrument import algorithms
@@ -13,6 +12,7 @@ from ...instrument.bytecode import with_nested
 from ...instrument.closures import Capture, Closure, Group, Path, Slot
 from ...instrument.rewrite import call_signature, stand_in
 from ...memory import is_instance_of
+from ..compilers import MLIR
 from .arrays import for_kernel
 from .device_api import DeviceApi
 from .monitor import Monitor
@@ -73,8 +73,8 @@ class Twins:
             return tuple.__new__(type(value), map(self._constant, value))
         if algorithms.is_algorithm(value):
             raise TypeError(algorithms.host_only(value))
-        if value is numba:
-            return _Overlay(numba, {"cuda": self._api})
+        if isinstance(value, ModuleType) and value.__name__ in ("numba", MLIR.module):
+            return _Overlay(value, {"cuda": self._api})
         if isinstance(value, np.ndarray):
             value = np.array(value)
             value.flags.writeable = False
