@@ -42,7 +42,7 @@ def diagnose() -> int:
     _show("Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}")
     for package in _PACKAGES:
         try:
-            _show(package, importlib.metadata.version(package))
+            _show(package, _with_advice(package, importlib.metadata.version(package)))
         except importlib.metadata.PackageNotFoundError:
             _show(package, "not installed")
     names, version = gpus = selection.find_gpus_apart()
@@ -64,6 +64,11 @@ def diagnose() -> int:
 
 def _show(topic: str, finding: str) -> None:
     print(f"{topic:<17}{finding}", flush=True)
+
+
+def _with_advice(package: str, version: str) -> str:
+    tested = next((each.tested for each in compilers.COMPILERS if each.name == package), [version])
+    return version if version in tested else f"{version}, but safeview is tested with {tested[-1]}"
 
 
 def _backend(gpus: selection.Gpus) -> tuple[str, list[compilers.Compiler]]:

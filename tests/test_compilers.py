@@ -2,11 +2,21 @@
 
 import textwrap
 
+import numpy as np
 import pytest
-from compiler import COMPILER, IS_MLIR, PACKAGE
-from support import ROOT, fields, only_compiles, run_program, run_python, safeview_run
+from compiler import COMPILER, IS_MLIR, PACKAGE, cuda
+from support import (
+    ROOT,
+    compile_kernel,
+    fields,
+    only_compiles,
+    run_program,
+    run_python,
+    safeview_run,
+)
 
 from safeview.backends import compilers
+from safeview.backends.codegen.lowering import CheckedLowering
 from safeview.backends.selection import uses_gpu
 from safeview.launch.captures import Captures
 from safeview.launch.placement import compiler_for
@@ -134,6 +144,12 @@ def test_a_hook_that_has_gone_stops_the_program(tmp_path, change, reason):
     assert message.endswith(f"pip install '{COMPILER.name}=={COMPILER.tested[-1]}'")
 
 
+def test_a_lowering_that_goes_past_the_guards_is_refused(monkeypatch):
+    monkeypatch.setattr(CheckedLowering, "examine", lambda *_: None)
+    with pytest.raises(RuntimeError, match="did not pass through safeview's lowering"):
+        compile_kernel(cuda.jit(lambda out: out.store(0, 1)), np.zeros(1))
+
+
 @pytest.mark.gpu
 def test_a_lowering_that_goes_past_the_guards_stops_the_program(tmp_path):
     source = """
@@ -151,37 +167,54 @@ def test_a_program_for_mlir_runs_on_the_simulator(tmp_path):
         import numpy as np
         import numba_cuda_mlir.cuda as cuda
         from numba_cuda_mlir import types
-        from numba_cuda_mlir.cuda import float32, shared_array
+        from numba_cuda_mlir.cuda import blockDim, shared_array, threadIdx
 
         @cuda.jit(opt_level=2)
-        def kernel(out: types.float64[:]):
-            tile, own = shared_array(2, float32), cuda.local_array(1, cuda.int32)
-            own[0] = tile[cuda.threadIdx.x] = 3
+        def kernel(out: cuda.DeviceNDArray):
+            tile, own = shared_array(2, types.f32), cuda.local_array(1, cuda.int32)
+            own[0] = tile[threadIdx.x] = blockDim.x
             out[cuda.threadIdx.x] = own[0]
 
-        out = np.zeros(3)
+        out = np.zeros(3, cuda.random.xoroshiro128p_dtype["s0"])
         kernel[1, 3, 0, 0, None](out)
         print(out)
         """
     result = run(tmp_path, source, safeview_run, **({} if not uses_gpu() else SIMULATOR))
-    assert result.stdout == "[3. 3. 0.]\n", result.stderr
+    assert result.stdout == "[3 3 0]\n", result.stderr
     assert fields(result, "array", "index") == [("tile", [2])]
 
 
 @pytest.mark.parametrize(
     ("line", "feature"),
     [
-        ("from numba_cuda_mlir.cuda.experimental import consteval", "cuda.experimental"),
+        ("from numba_cuda_mlir.cuda.experimental import consteval", "numba_cuda_mlir.cuda.exp"),
         ("from numba_cuda_mlir.cuda import vector", "cuda.vector"),
         ("from numba_cuda_mlir import extending", "numba_cuda_mlir.extending"),
         ("cuda.jit(lambda: cuda.inline_ptx('nop;'))[1, 1]()", "cuda.inline_ptx"),
-        ("cuda.jit(lambda: None)[2, 1, 0, 0, 2]()", "a launch in clusters"),
+        ("cuda.jit(lambda: None)[2, 1, 0, 0, 2]()", "launch in clusters"),
+        ("cuda.managed_array(1)", "cuda.managed_array"),
     ],
 )
 def test_the_simulator_names_what_it_lacks(tmp_path, line, feature):
     result = run(tmp_path, f"from numba_cuda_mlir import cuda\n{line}", safeview_run, **SIMULATOR)
     assert result.returncode == 1
-    assert f"{feature} needs a GPU" in result.stderr
+    assert f"without a GPU, has no {feature}" in result.stderr
+
+
+def test_an_unknown_compiler_is_refused_without_a_gpu_too():
+    result = run_python("-m", "safeview", "run", __file__, SAFEVIEW_COMPILER="mlir", **SIMULATOR)
+    assert result.returncode == 2
+    assert "SAFEVIEW_COMPILER must be one of numba-cuda, numba-cuda-mlir" in result.stderr
+
+
+@pytest.mark.skipif(compilers.MLIR not in compilers.usable(), reason="needs numba-cuda-mlir")
+def test_importing_the_algorithms_needs_no_hook(tmp_path):
+    source = """
+        from numba_cuda_mlir.descriptor import _ForAll
+        del _ForAll.__call__
+        from safeview import thrust
+        """
+    assert run(tmp_path, source).stderr == ""
 
 
 @pytest.mark.skipif(compilers.MLIR not in compilers.usable(), reason="needs numba-cuda-mlir")

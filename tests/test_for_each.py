@@ -260,3 +260,9 @@ def test_print(tmp_path):
         """,
     )
     assert sorted(done.stdout.splitlines()) == ["value 4", "value 5"]
+
+
+def test_an_aligned_local_array(backend):
+    out = backend.zeros(1)
+    sv.for_each(1, lambda i: out.store(i, len(cuda.local.array(3, np.float32, alignment=16))))
+    assert backend.host(out).tolist() == [3]

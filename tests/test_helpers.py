@@ -141,8 +141,9 @@ def test_recursion(backend):
     assert backend.host(out).tolist() == [0, 1, 2, 0]
 
 
+@pytest.mark.not_in_mlir("regard for the return type of a signature")
 def test_an_explicit_signature_still_converts(backend):
-    @cuda.jit(int32(float32[:], int32), device=True, inline="never")
+    @cuda.jit(int32(float32[:], int32), device=True)
     def truncated(values, k):
         return values[k]
 

@@ -74,7 +74,7 @@ def test_a_slice_among_other_items_is_that_of_numpy(bounds):
 
 
 def test_the_compilers_errors_stop_the_thread(launch):
-    rows, out = sv.DeviceVector(np.ones((8, 3))), sv.DeviceVector(8, "float64")
+    rows, out = sv.DeviceVector(np.ones((9, 3))), sv.DeviceVector(9, "float64")
 
     @cuda.jit
     def kernel(rows, out):
@@ -94,14 +94,16 @@ def test_the_compilers_errors_stop_the_thread(launch):
             np.maximum(rows[0], rows[1][:1], rows[0])
         if i == 6:
             raise RuntimeError("bad row", i)
+        if i == 7:
+            out[i] = rows[0][3:].item()
         x, y, z = rows[i]
         out[i] = x + y + z
 
     with faults() as found:
-        launch(sv.checked(kernel), (1, 8), rows, out)
-    names = ["IndexError", *["ValueError"] * 5, "RuntimeError"]
+        launch(sv.checked(kernel), (1, 9), rows, out)
+    names = ["IndexError", *["ValueError"] * 5, "RuntimeError", "ValueError"]
     assert [fault.message.partition(":")[0] for fault in found] == names
-    assert out.to_host().tolist() == [0] * 7 + [3]
+    assert out.to_host().tolist() == [0] * 8 + [3]
 
 
 def test_an_error_on_a_made_up_index_is_not_reported():
@@ -155,15 +157,15 @@ def test_an_annotation_converts_its_argument(launch):
     assert out.to_host().tolist() == [5]
 
 
-@gpu
-def test_a_launch_in_clusters():
+def test_a_launch_in_clusters(launch):
+    from numba_cuda_mlir.cuda import experimental
+
     @cuda.jit
     def kernel(out):
-        out[cuda.blockIdx.x] = cuda.inline_ptx("mov.u32 %0, %%cluster_ctarank;", "=r", int32)
+        out[cuda.blockIdx.x] = experimental.inline_ptx("mov.u32 %0, %cluster_ctarank;", "=r", int32)
 
     out = sv.DeviceVector(3, "int64")
-    kernel[4, 1, 0, 0, 2](out.viewer())
-    assert only_fault(sv.synchronize).block == (3, 0, 0)
+    assert only_fault(launch, kernel, (4, 1, 0, 0, 2), out.viewer()).block == (3, 0, 0)
     assert out.to_host().tolist() == [0, 1, 0]
 
 
@@ -203,3 +205,4 @@ def test_what_safeview_cannot_compile_runs_and_is_listed(tmp_path):
     result = run_program(tmp_path, source)
     assert (result.returncode, result.stdout) == (0, "[5. 0.]\n"), result.stderr
     assert [item["kernel"] for item in result.report["unchecked"]] == ["folded", "shift"]
+    assert "AST transform consteval" in result.report["unchecked"][0]["note"]

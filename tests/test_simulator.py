@@ -69,3 +69,16 @@ def test_the_python_body_of_an_overload_is_checked(tmp_path):
         """
     (fault,) = run_program(tmp_path, source, **SIMULATOR).report["faults"]
     assert (fault["kind"], fault["function"]) == ("negative-index", "before")
+
+
+def test_the_result_of_arithmetic_on_arrays_is_checked(tmp_path):
+    source = """
+        @cuda.jit
+        def kernel(a):
+            total = a + a
+            a[0] = total[2]
+
+        kernel[1, 1](np.zeros(2))
+        """
+    (fault,) = run_program(tmp_path, source, **SIMULATOR).report["faults"]
+    assert (fault["kind"], fault["array"]) == ("out-of-bounds", "total")

@@ -56,7 +56,7 @@ def translate_type(found: Any, types: Any, from_dtype: Callable[[Any], Any]) -> 
     if "Record" in kinds:
         return from_dtype(found.dtype)
     if not isinstance(same := getattr(types, found.name, None), types.Type):
-        raise NotImplementedError(f"the type {found} belongs to another compiler")
+        raise NotImplementedError(f"the type {found} exists only in kernels of its own compiler")
     return same
 
 

@@ -51,7 +51,7 @@ def choose_simulator() -> None:
 
 
 def can_use_gpu(find_gpus: Callable[[], Gpus]) -> bool:
-    requested = requested_backend()
+    requested, wanted = requested_backend(), requested_compiler()
     if requested == "cpu" or uses_simulator():
         return False
     names, cuda_version = find_gpus()
@@ -60,7 +60,7 @@ def can_use_gpu(find_gpus: Callable[[], Gpus]) -> bool:
             raise RuntimeError("SAFEVIEW_BACKEND is cuda, but the CUDA driver finds no GPU")
         return False
     missing = ["cupy"] * (importlib.util.find_spec("cupy") is None)
-    wanted, usable = requested_compiler(), [each.name for each in compilers.usable()]
+    usable = [each.name for each in compilers.usable()]
     if not usable or wanted not in (None, *usable):
         missing.append(wanted or compilers.NUMBA_CUDA.name)
     if missing:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Self, TypeVar
 import numpy as np
 from numba.extending import overload
 
-from ..backends.compilers import MLIR, adapter
+from ..backends.compilers import MLIR
 from ..backends.imports import after_import
 from ..backends.selection import load, uses_simulator
 from ..containers import conversion, transfer
@@ -34,8 +34,14 @@ def algorithm(function: Function) -> Function:
         # For the kernels that Numba compiles without safeview.
         overload(function, strict=False)(lambda *args, **keywords: in_kernel)
         if not uses_simulator():
-            after_import(MLIR.module, lambda: adapter(MLIR, "hooks").overload(function, in_kernel))
+            after_import(MLIR.module, lambda: _overload_in_mlir(function, in_kernel))
     return function
+
+
+def _overload_in_mlir(function: Any, in_kernel: Any) -> None:
+    from ..backends.mlir import overloads
+
+    overloads.overload(function, in_kernel)
 
 
 class Execution:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ...instrument import algorithms
 from ...instrument.closures import Closure
-from ...instrument.problems import Failure
+from ...instrument.problems import Failure, UnsupportedCompiler
 from ...runtime.sites import SiteTable
 from ...settings import checks_enabled
 from ...viewers import Argument
@@ -55,6 +55,11 @@ def build(target: Target, request: Request, frozen: tuple[int, ...]) -> Build:
     with target.compiler_lock:
         root = _compile_freezing_least(target, request, found, frozen)
         program = root.twin.program
+        if not all(unit.is_lowered for unit in program.units):
+            raise UnsupportedCompiler(
+                f"safeview does not fit this version of the compiler: a part of "
+                f"{request.closure.name!r} did not pass through safeview's lowering"
+            )
         kernel = target.link(root, request.space is not None and request.space.is_strided)
     passed = program.slot_types if request.space else root.args + program.slot_types
     packer = Packer(target, passed, program.space_words)

@@ -10,7 +10,7 @@ from ...instrument.accesses import AccessFinder
 from ...instrument.bytecode import code_of
 from ...instrument.closures import Closure, Constant
 from ...instrument.loops import UNIQUE, LoopAccess
-from ...instrument.problems import Failure, Problem, UnsupportedCompiler
+from ...instrument.problems import Failure, Problem
 from ...instrument.rewrite import Rewrite, call_signature
 from ...instrument.source import SourceMap
 from ...instrument.waits import Effects
@@ -59,6 +59,10 @@ class Program:
             hidden["safeview_launch"] = types.UniTuple(types.int64, layout.SPACE + self.space_words)
             hidden["safeview_report"] = self.report_type
         return hidden
+
+    @property
+    def units(self) -> list["Unit"]:
+        return [unit for twin in self._twins.values() for unit in twin.units.values()]
 
     def twin(self, closure: Closure) -> "Twin":
         if closure not in self._twins:
@@ -163,9 +167,6 @@ class Twin(Callee):
             self.units.pop(args, None)
             cause = (unit and _misuse(unit)) or error
             raise explain(cause, closure, program.failures) from error
-        if not unit.is_lowered:
-            reason = f"a part of {self.name!r} did not pass through safeview's lowering"
-            raise UnsupportedCompiler(f"safeview does not fit this compiler version: {reason}")
         program.compiled.append(unit.result)
         return unit
 

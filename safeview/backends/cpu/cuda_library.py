@@ -120,11 +120,11 @@ def _extents(shape: Any) -> list[Any]:
     ]
 
 
-def _type_local_array(shape: Any, dtype: Any) -> Any:
+def _type_local_array(shape: Any, dtype: Any, alignment: Any = None) -> Any:
     element = parse_dtype(dtype)
     if element is None or not all(isinstance(e, int) and e > 0 for e in _extents(shape)):
         return None
-    return [types.Array(element, len(_extents(shape)), "C"), shape, dtype]
+    return [types.Array(element, len(_extents(shape)), "C"), shape, dtype, alignment or types.none]
 
 
 def _emit_local_array(context: Any, builder: Any, sig: Any, args: list[Any]) -> Any:
@@ -136,6 +136,7 @@ def _emit_local_array(context: Any, builder: Any, sig: Any, args: list[Any]) -> 
     # Not `alloca_once`, whose zero fill takes LLVM minutes for a large array.
     with builder.goto_entry_block():
         data = builder.alloca(ir.ArrayType(element, math.prod(shape)))
+    data.align = getattr(sig.args[2], "literal_value", None)
     array = context.make_array(sig.return_type)(context, builder)
     populate_array(
         array,

@@ -29,7 +29,9 @@ class Primitive(Callee):
             bound = parameters.bind(*args, **keywords)
         except TypeError:
             return None
+        has_defaults = any(each.default is None for each in parameters.parameters.values())
         found = self._typer(*bound.args)
         if found is None:
             return None
-        return signature(*found).replace(pysig=parameters) if keywords else signature(*found)
+        is_folded = keywords or has_defaults
+        return signature(*found).replace(pysig=parameters) if is_folded else signature(*found)

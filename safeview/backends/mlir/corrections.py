@@ -147,6 +147,14 @@ def guard_arithmetic(lowering: Any, statement: Any) -> None:
         guard_shapes(lowering, Elementwise(largest, arrays))
 
 
+def guard_item(lowering: Any, array: Any) -> None:
+    """`array.item()` reads the first element, whatever the size."""
+    builder, one = lowering.words, lowering.words.word(1)
+    size = functools.reduce(builder.mul, lowering.tag_and_shape(array)[1], one)
+    site = lowering.stops.site("exception", message="ValueError: item() needs an array of size 1")
+    lowering.stops.stop_if(builder.icmp_signed("!=", size, one), site)
+
+
 def _warn_if(lowering: Any, flags: list[Any], kind: str, message: str) -> None:
     """Only a program that also runs without safeview needs to know."""
     if lowering.program.is_implicit and flags:

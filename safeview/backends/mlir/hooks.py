@@ -4,7 +4,7 @@ import gc
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from numba_cuda_mlir import compiler, cuda, extending
+from numba_cuda_mlir import compiler, cuda
 from numba_cuda_mlir.descriptor import MLIRDispatcher, _ArgMarshaller, _ForAll
 from numba_cuda_mlir.numba_cuda.cudadrv import driver
 
@@ -66,8 +66,3 @@ def when_code_is_taken(callback: Callable[[Any], None]) -> None:
 def has_launched() -> bool:
     """Its kernels are loaded in C++, so only their launchers know."""
     return any(type(each) is _ArgMarshaller and each._sig_cache for each in gc.get_objects())
-
-
-def overload(function: Any, implementation: Any) -> None:
-    register = extending.overload(function, strict=False, typing_registry=extending.typing_registry)
-    register(lambda *args, **keywords: implementation)

@@ -20,9 +20,11 @@ def guard_and_correct(lowering: Any, inst: Any) -> Any:
     indexed = lowering.emit_guards(inst) if lowering.program.checked else _unguarded(lowering, inst)
     if indexed is not None:
         return _with_index(lowering, inst, *indexed)
+    name, operands = lowering.finder.library_call(inst)
     if lowering.program.checked:
         corrections.guard_arithmetic(lowering, inst)
-    name, operands = lowering.finder.library_call(inst)
+        if name == "item" and lowering.finder.holds_memory(operands[0]):
+            corrections.guard_item(lowering, operands[0])
     if name == "reshape" and len(operands) == 2:
         return _assign(
             lowering,

@@ -130,6 +130,8 @@ class MlirTarget(Target):
         return cuda, ("atomic", name)
 
     def substitute(self, value: Any) -> Any:
+        if isinstance(value, FunctionType) and value.__module__ == f"{cuda.__name__}.experimental":
+            raise NotImplementedError(f"safeview cannot apply the AST transform {value.__name__}")
         return super().substitute(value) or fence_for(value)
 
     def array_type(self, kind: ArrayKind) -> Any:

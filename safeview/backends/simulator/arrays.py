@@ -48,7 +48,8 @@ class CheckedArray(np.ndarray):
         vars(self).update(getattr(source, "__dict__", ()))
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array[()] if return_scalar and array.ndim == 0 else array
+        is_scalar = return_scalar and array.ndim == 0
+        return array[()] if is_scalar else checked_array(array, self._monitor)
 
     def __getitem__(self, index: Any) -> Any:
         return self.read(sys._getframe(1), index)

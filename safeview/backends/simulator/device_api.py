@@ -3,6 +3,7 @@
 import functools
 import math
 import sys
+import threading
 from collections.abc import Callable
 from types import ModuleType, SimpleNamespace
 from typing import Any
@@ -24,6 +25,14 @@ _NAMESPACES = {
 }
 
 
+class _OfEachThread:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __getattr__(self, axis: str) -> Any:
+        return getattr(getattr(threading.current_thread(), self._name), axis)
+
+
 class DeviceApi(FakeCUDAModule):
     def __init__(self, monitor: Monitor, grid: Dims, block: Dims, shared_bytes: int) -> None:
         super().__init__(grid, block, shared_bytes)
@@ -33,6 +42,7 @@ class DeviceApi(FakeCUDAModule):
         self._atomic = SimpleNamespace(**{name: _atomic(name) for name in _ATOMIC_NAMES})
         self._local = SimpleNamespace(array=self._local_array)
         self._shared = SimpleNamespace(array=self._shared_array)
+        self.local_array, self.shared_array = self._local_array, self._shared_array
         self._cg = SimpleNamespace(this_grid=lambda: SimpleNamespace(sync=self._sync_grid))
         for name in ("ldca", "ldcg", "ldcs", "ldlu", "ldcv"):
             setattr(self, name, lambda array, index: array.read(sys._getframe(1), index))
@@ -42,11 +52,13 @@ class DeviceApi(FakeCUDAModule):
     def __getattr__(self, name: str) -> Any:
         if not hasattr(cuda, name):
             raise NotImplementedError(f"cuda.{name} needs a GPU; Numba's simulator lacks it")
-        return self.resolve(getattr(cuda, name))
+        return getattr(cuda, name)
 
     def resolve(self, value: Any) -> Any:
         """What a captured value, such as an imported `grid`, stands for in this launch."""
         if isinstance(value, type) and value.__module__ == _STUBS:
+            if value.__qualname__ in ("threadIdx", "blockIdx"):
+                return _OfEachThread(value.__qualname__)
             return functools.reduce(getattr, value.__qualname__.split("."), self)
         return self if value is cuda else value
 
@@ -96,7 +108,7 @@ def add_stubs(module: ModuleType) -> None:
     def stub(path: str, **members: type) -> type:
         return type(path, (), {"__module__": _STUBS, "__qualname__": path, **members})
 
-    for name in vars(FakeCUDAModule):
+    for name in (*vars(FakeCUDAModule), "blockDim", "gridDim"):
         if not name.startswith("_") and not hasattr(module, name):
             members = {member: stub(f"{name}.{member}") for member in _NAMESPACES.get(name, ())}
             setattr(module, name, stub(name, **members))

@@ -68,7 +68,7 @@ def _fill_gaps() -> None:
     def configure(kernel: Any, config: Any) -> Any:
         kernel.dynshared_size = 0  # The simulator would keep that of the last launch.
         if len(config) > 4 and config[4] is not None:
-            raise NotImplementedError(lacks("a launch in clusters"))
+            raise NotImplementedError(lacks("launch in clusters"))
         return plain_configure(kernel, config[:4])
 
     def forall(kernel: Any, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0) -> Any:

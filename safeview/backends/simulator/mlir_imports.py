@@ -1,6 +1,8 @@
 """numba-cuda-mlir has no simulator, so a program that imports it is given Numba's."""
 
+import functools
 import importlib
+import pkgutil
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -8,15 +10,29 @@ from typing import Any
 
 from ..compilers import MLIR
 
-# The simulator's module for each prefix, longest first.
+# The module that stands in for each prefix. The first that matches counts.
 _STAND_INS = {
-    "cuda.types": "numba.core.types",
-    "numba_cuda.types": "numba.core.types",
-    "types": "numba.core.types",
+    "cuda.types": f"{MLIR.module}.types",
+    "numba_cuda.types": f"{MLIR.module}.types",
+    "numba_cuda.core.errors": "numba.core.errors",
+    "errors": "numba.core.errors",
     "cuda": "numba.cuda",
     "numba_cuda": "numba.cuda",
 }
-_ONLY_IN_MLIR = ("experimental", "inline_ptx", "intrin", "tensor_map", "vector")
+_IN_CUDA = {
+    "DeviceNDArray": "numba.cuda.simulator.cudadrv.devicearray:FakeCUDAArray",
+    "literal_unroll": "numba:literal_unroll",
+    "local_array": "numba.cuda:local.array",
+    "random": "numba.cuda.random:",
+    "shared_array": "numba.cuda:shared.array",
+    "types": f"{MLIR.module}.types:",
+}
+_NEED_A_GPU = ("experimental", "inline_ptx", "intrin", "tensor_map", "vector")
+_SHORT_TYPES = {
+    f"{kind[0]}{bits}": f"{kind}{bits}"
+    for kind in ("float", "int", "uint")
+    for bits in (16, 32, 64)
+}
 
 
 def redirect() -> None:
@@ -29,13 +45,13 @@ def is_too_late() -> bool:
 
 
 def lacks(feature: str) -> str:
-    return f"{feature} needs a GPU; Numba's simulator, which stands in for {MLIR.name}, lacks it"
+    return f"Numba's simulator, which stands in for {MLIR.name} without a GPU, has no {feature}"
 
 
 class _Finder:
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         is_ours = name.partition(".")[0] == MLIR.module
-        return ModuleSpec(name, self, is_package=True) if is_ours else None  # type: ignore[arg-type]
+        return ModuleSpec(name, _finder, is_package=True) if is_ours else None
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
@@ -45,6 +61,9 @@ class _Finder:
         if name == MLIR.module:
             vars(module).update(__version__=MLIR.tested[-1], __getattr__=_top_level_name)
             vars(importlib.import_module("numba.cuda"))["__getattr__"] = _cuda_name
+        elif name == f"{MLIR.module}.types":
+            types = importlib.import_module("numba.core.types")
+            vars(module).update(__all__=types.__all__, __getattr__=functools.partial(_type, types))
         else:
             sys.modules[name] = _stand_in(name)
 
@@ -63,21 +82,26 @@ def _stand_in(name: str) -> ModuleType:
 def _top_level_name(name: str) -> Any:
     if name in ("carray", "farray"):
         return getattr(importlib.import_module("numba"), name)
-    if name not in _STAND_INS:
+    if name not in ("types", *_STAND_INS):
         raise AttributeError(lacks(f"{MLIR.module}.{name}"))
     return importlib.import_module(f"{MLIR.module}.{name}")
 
 
+def _type(types: ModuleType, name: str) -> Any:
+    if not hasattr(types, _SHORT_TYPES.get(name, name)):
+        raise AttributeError(lacks(f"types.{name}"))
+    return getattr(types, _SHORT_TYPES.get(name, name))
+
+
 def _cuda_name(name: str) -> Any:
-    # An AttributeError would become an ImportError that names `numba.cuda`.
-    if name in _ONLY_IN_MLIR:
+    # After `from ... import`, an AttributeError becomes an ImportError that names `numba.cuda`.
+    if name in _NEED_A_GPU:
         raise NotImplementedError(lacks(f"cuda.{name}"))
-    cuda, types = sys.modules["numba.cuda"], sys.modules["numba.core.types"]
-    if name in ("local_array", "shared_array"):
-        return getattr(cuda, name.removesuffix("_array")).array
-    if name in ("types", *types.__all__):
-        return getattr(types, name, types)
-    raise AttributeError(f"module 'numba.cuda' has no attribute {name!r}")
+    if name in _IN_CUDA:
+        return pkgutil.resolve_name(_IN_CUDA[name])
+    if name in (types := sys.modules["numba.core.types"]).__all__:
+        return getattr(types, name)
+    raise AttributeError(lacks(f"cuda.{name}"))
 
 
 _finder: Any = _Finder()
