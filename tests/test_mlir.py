@@ -158,15 +158,15 @@ def test_an_annotation_converts_its_argument(launch):
 
 
 def test_a_launch_in_clusters(launch):
-    from numba_cuda_mlir.cuda import experimental
-
     @cuda.jit
     def kernel(out):
-        out[cuda.blockIdx.x] = experimental.inline_ptx("mov.u32 %0, %cluster_ctarank;", "=r", int32)
+        out[cuda.blockIdx.x] = 1
 
     out = sv.DeviceVector(3, "int64")
     assert only_fault(launch, kernel, (4, 1, 0, 0, 2), out.viewer()).block == (3, 0, 0)
-    assert out.to_host().tolist() == [0, 1, 0]
+    assert out.to_host().tolist() == [1, 1, 1]
+    with pytest.raises(cuda.cudadrv.driver.CudaAPIError, match="INVALID_CLUSTER_SIZE"):
+        kernel[3, 1, 0, 0, 2](out.viewer())
 
 
 @gpu

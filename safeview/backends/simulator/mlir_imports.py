@@ -28,10 +28,11 @@ _IN_CUDA = {
     "types": f"{MLIR.module}.types:",
 }
 _NEED_A_GPU = ("experimental", "inline_ptx", "intrin", "tensor_map", "vector")
+# They count bits, where Numba's `i8` counts bytes.
 _SHORT_TYPES = {
     f"{kind[0]}{bits}": f"{kind}{bits}"
     for kind in ("float", "int", "uint")
-    for bits in (16, 32, 64)
+    for bits in (8, 16, 32, 64)
 }
 
 
