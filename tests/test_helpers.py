@@ -4,7 +4,7 @@ import types
 
 import numpy as np
 import pytest
-from compiler import cuda, float32, int32
+from compiler import IS_MLIR, cuda, float32, int32
 from numba import njit
 from numba.extending import overload, register_jitable
 from support import marked_line, only_fault
@@ -141,7 +141,7 @@ def test_recursion(backend):
     assert backend.host(out).tolist() == [0, 1, 2, 0]
 
 
-@pytest.mark.not_in_mlir("regard for the return type of a signature")
+@pytest.mark.skipif(IS_MLIR, reason="numba-cuda-mlir ignores the return type")
 def test_an_explicit_signature_still_converts(backend):
     @cuda.jit(int32(float32[:], int32), device=True)
     def truncated(values, k):

@@ -141,3 +141,9 @@ def test_what_cannot_be_sorted(launch, data, message):
 
     with pytest.raises(Exception, match=message):
         launch(sv.checked(kernel), (1, 1), data)
+
+
+def test_a_lambda_may_return_what_an_algorithm_does(backend):
+    rows = backend.array([[3, 1], [9, 4]])
+    sv.for_each(2, lambda i: sort(rows[i]))
+    assert backend.host(rows).tolist() == [[1, 3], [4, 9]]

@@ -13,7 +13,7 @@ RELIED_ON = {
     "numba_cuda_mlir.mlir_lowering:GPULower": (
         *("_count_flat_elements", "_flatten_abi_operands", "_flatten_type"),
         *("_get_or_create_error_global", "collect_var_assign_count"),
-        *("lower_arg_assign", "lower_block"),
+        *("lower_arg_assign", "lower_block", "store_var"),
         *("lower_call_expr_assign", "lower_cast", "lower_const_assign"),
         *("lower_exhaust_iter_expr_assign", "lower_getiter_expr_assign"),
         *("lower_function_body", "lower_inst", "lower_iternext_expr_assign"),

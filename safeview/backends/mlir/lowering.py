@@ -53,6 +53,13 @@ class MlirLowering(CallLowering):
             outside = (block for label, block in self.blocks.items() if label not in loop.body)
             used = {each.name for block in outside for s in block.body for each in s.list_vars()}
             counts.update(dict.fromkeys(used & self._assigned_in(loop.body), 2))
+        counts.update({name: 1 for name in counts if self.get_numba_type(name) == types.none})
+
+    def store_var(self, var: Any, value: Any) -> None:
+        """The compiler fails if None is assigned twice, as by an inlined function's returns."""
+        if self.get_numba_type(var) == types.none:
+            self.varmap.pop(var.name, None)
+        super().store_var(var, value)
 
     def lower_block(self, offset: int, block: Any) -> None:
         self.words.position_at_end(self.blkmap[offset])
