@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-COLOURS = ("#0072b2", "#56b4e9", "#d55e00")
+COLOURS = ("#0072b2", "#56b4e9", "#d55e00", "#009e73", "#cc79a7")
 
 
 def read_table() -> tuple[list[str], dict[str, list[float]]]:
@@ -14,7 +14,9 @@ def read_table() -> tuple[list[str], dict[str, list[float]]]:
     page = PAGE.read_text("utf-8")
     table = page[page.index("| Kernel | Unchecked") :].partition("\n\n")[0]
     heading, _, *rows = ([c.strip(" `×") for c in r.split("|")] for r in table.splitlines())
-    return heading[3:-1], {row[1]: list(map(float, row[3:-1])) for row in rows if row[2]}
+    columns = [at for at in range(2, len(heading) - 1) if not heading[at].endswith("ms")]
+    ratios = {row[1]: [float(row[at]) for at in columns] for row in rows if row[2]}
+    return [heading[at].replace("`", "") for at in columns], ratios
 
 
 def main() -> None:
@@ -22,7 +24,7 @@ def main() -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "safeview"})
     figure, axes = plt.subplots(figsize=(8, 4.5), layout="constrained")
     columns = np.transpose(list(ratios.values()))
-    for tool, column, colour, marker in zip(tools, columns, COLOURS, "oxs", strict=False):
+    for tool, column, colour, marker in zip(tools, columns, COLOURS, "oxsD+", strict=False):
         axes.plot(column, list(ratios), marker, color=colour, label=tool)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_xscale("log")

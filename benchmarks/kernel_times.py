@@ -2,7 +2,6 @@
 
 import functools
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,7 @@ from typing import Any
 
 import cupy
 from compiler import cuda
-from modes import MODES, launching, medians
+from modes import MODES, PLAIN_ENVIRONMENT, launching, medians
 from workloads import WORKLOADS, Workload
 
 import safeview as sv
@@ -49,7 +48,7 @@ def compare(workload: Workload, modes: Sequence[str], samples: int) -> list[floa
 def with_mlir(scale: float, samples: int) -> dict[str, list[float]]:
     """The times of each kernel in all modes, from a process that uses numba-cuda-mlir."""
     command = [sys.executable, __file__, str(scale), str(samples)]
-    environment = os.environ | {"SAFEVIEW_COMPILER": MLIR.name}
+    environment = PLAIN_ENVIRONMENT | {"SAFEVIEW_COMPILER": MLIR.name}
     return json.loads(subprocess.check_output(command, env=environment))
 
 
@@ -59,7 +58,7 @@ def under_sanitizer(scale: float) -> dict[str, float]:
         return {}
     command = ["compute-sanitizer", "--tool=memcheck", "--kernel-name", "kns=workloads"]
     command += ["--report-api-errors=no", sys.executable, __file__, str(scale)]
-    done = subprocess.run(command, stdout=subprocess.PIPE, text=True)
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=PLAIN_ENVIRONMENT)
     if done.returncode:
         print(f"compute-sanitizer failed, so it has no column:\n{done.stdout}", file=sys.stderr)
         return {}

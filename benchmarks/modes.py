@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import statistics
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -23,6 +24,10 @@ else:
     _LAUNCH = (CUDADispatcher, "call")
 # safeview replaces this when it is first used.
 _PLAIN_LAUNCH = getattr(*_LAUNCH)
+if _PLAIN_LAUNCH.__module__.startswith("safeview"):
+    raise SystemExit("safeview already checks this process, so nothing in it can run unchecked")
+# For child processes, which would otherwise join the run that `_enable` starts.
+PLAIN_ENVIRONMENT = dict(os.environ)
 
 
 @contextlib.contextmanager

@@ -140,6 +140,7 @@ def main() -> None:
 
         version = importlib.metadata.version(COMPILER.name)
         print(find_gpus_apart()[0][0], "with", COMPILER.name, version)
+        importlib.import_module("modes")  # Before any table has safeview hook the compiler.
     for name, table in TABLES.items():
         if name in options.only:
             table(options)

@@ -1,9 +1,12 @@
 """The benchmark's kernels are correct, so checking must not change what they do."""
 
+import os
+import sys
+
 import pytest
 import workloads
 from compiler import cuda
-from support import compile_kernel, ptx_of
+from support import compile_kernel, ptx_of, run_python
 from workload_types import ARGUMENTS
 
 
@@ -21,3 +24,12 @@ def test_the_benchmark_finds_equal_outputs_and_no_fault(name):
 
     workload = workloads.WORKLOADS[name](1 / 64)
     assert len(compare(workload, ("unchecked", "checked"), samples=1)) == 2
+
+
+def test_the_benchmarks_refuse_a_process_that_is_already_checked():
+    source = (
+        "import compiler, safeview.launch.kernels as kernels;"
+        "kernels.intercept_compiler(compiler.COMPILER); import modes"
+    )
+    result = run_python("-c", source, PYTHONPATH=os.pathsep.join(sys.path))
+    assert "nothing in it can run unchecked" in result.stderr

@@ -42,14 +42,20 @@ def _owner_of_module(module: str) -> Compiler | None:
 
 
 def of_dispatcher(dispatcher: Any) -> Compiler | None:
-    return next(filter(None, map(owner_of, type(dispatcher).__mro__)), None)
+    return _owner_of_class(dispatcher.__class__)
+
+
+@functools.cache
+def _owner_of_class(kind: type) -> Compiler | None:
+    return next(filter(None, map(owner_of, kind.__mro__)), None)
 
 
 def default() -> Compiler:
     """The one that is asked for, or imported, or installed. numba-cuda comes first."""
     if name := requested_compiler():
         return next(each for each in COMPILERS if each.name == name)
-    return next((each for each in usable() if each.module in sys.modules), usable()[0])
+    imported = [each for each in usable() if each.module in sys.modules]
+    return [*imported, *usable(), NUMBA_CUDA][0]
 
 
 @functools.cache

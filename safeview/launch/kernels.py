@@ -58,7 +58,7 @@ class CheckedKernel:
 
     @functools.cached_property
     def _hooks(self) -> Any:
-        return hooks_of(self._kernel)
+        return None if uses_simulator() else hooks_of(self._kernel)
 
     def _require_device(self) -> None:
         if not (uses_simulator() or uses_gpu()):
@@ -147,9 +147,8 @@ def _launches_arrive(cuda: Any) -> bool:
 
 
 def hooks_of(kernel: Any) -> Any:
-    """None on the simulator."""
-    compiler = None if uses_simulator() else compilers.of_dispatcher(kernel)
-    return compiler and compilers.adapter(compiler, "hooks")
+    """Not for a kernel of the simulator."""
+    return compilers.adapter(compilers.of_dispatcher(kernel), "hooks")
 
 
 def _route(kernel: Any, config: Any, args: tuple[Any, ...], plain: Callable[[], None]) -> None:

@@ -1,6 +1,6 @@
 """Where the data is, and so where the work runs; and which compiler it is for."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from ..backends.compilers import Compiler, default, of_dispatcher, owner_of
@@ -10,6 +10,9 @@ from ..instrument.closures import Closure, Constant
 from ..memory import Memory, is_gpu_memory
 
 NamedArrays = Sequence[tuple[str, Memory]]
+
+# By the key of a closure. A launch with a new array asks again.
+_compilers: dict[Hashable, Compiler] = {}
 
 
 def gpu_for(arrays: NamedArrays, title: str) -> Any:
@@ -40,6 +43,12 @@ def gpu_for(arrays: NamedArrays, title: str) -> Any:
 
 def compiler_for(closure: Closure) -> Compiler:
     """For a `for_each`: the one whose `cuda` it uses, or else whose `jit` its helpers have."""
+    if closure.key not in _compilers:
+        _compilers[closure.key] = _choose_compiler(closure)
+    return _compilers[closure.key]
+
+
+def _choose_compiler(closure: Closure) -> Compiler:
     reached = list(closure.walk())
     values = (each.value for each in reached if isinstance(each, Constant))
     named = [owner_of(value) for value in values if not is_numba_type(value)]
