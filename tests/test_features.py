@@ -142,7 +142,6 @@ def test_an_njit_hash_wraps_round(launch):
 
 
 @pytest.mark.filterwarnings("ignore:overflow encountered")
-@pytest.mark.filterwarnings("ignore:overflow")
 def test_random_states(launch):
     @cuda.jit
     def kernel(generators, out):

@@ -54,8 +54,11 @@ def default() -> Compiler:
     """The one that is asked for, or imported, or installed. numba-cuda comes first."""
     if name := requested_compiler():
         return next(each for each in COMPILERS if each.name == name)
-    imported = [each for each in usable() if each.module in sys.modules]
-    return [*imported, *usable(), NUMBA_CUDA][0]
+    return [*imported(), *usable(), NUMBA_CUDA][0]
+
+
+def imported() -> list[Compiler]:
+    return [each for each in usable() if each.module in sys.modules]
 
 
 @functools.cache

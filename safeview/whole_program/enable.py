@@ -53,8 +53,7 @@ def enable(
 
 
 def _has_launched() -> bool:
-    imported = [each for each in compilers.usable() if each.module in sys.modules]
-    return any(compilers.adapter(each, "hooks").has_launched() for each in imported)
+    return any(compilers.adapter(each, "hooks").has_launched() for each in compilers.imported())
 
 
 def _finish(owner: int) -> bool:

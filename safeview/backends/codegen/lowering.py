@@ -116,9 +116,12 @@ class CheckedLowering(ABC):
         kind = "assertion" if raised is AssertionError else "exception"
         self.stops.stop(self.stops.site(kind, message=message))
 
-    def descriptor_of(self, callee: Unit) -> Any:
+    def refuse_cycle(self, callee: Unit) -> None:
         if callee.result is None and callee is not self.unit:
             raise Problem("functions that call each other in a cycle are not supported", self.loc)
+
+    def descriptor_of(self, callee: Unit) -> Any:
+        self.refuse_cycle(callee)
         return self.fndesc if callee is self.unit else callee.result.fndesc
 
     def calls_word(self) -> Any:

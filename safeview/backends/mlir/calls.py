@@ -31,7 +31,7 @@ class CallLowering(CheckedLowering, GPULower):
         self.callees: dict[Any, None] = {}
 
     def launch_word(self, word: int) -> Any:
-        return self._parameters()[word - layout.SPACE - self.program.space_words - 1]
+        return self._parameters()[self._position_from_end(word)]
 
     @property
     def report(self) -> Any:
@@ -70,7 +70,7 @@ class CallLowering(CheckedLowering, GPULower):
             self.store_var(target, result)
 
     def _call_helper(self, helper: Unit, signature: Any, args: list[Any], kws: Any) -> Any:
-        self.descriptor_of(helper)
+        self.refuse_cycle(helper)
         values = typing.fold_arguments(
             signature.pysig,
             args,
@@ -86,7 +86,7 @@ class CallLowering(CheckedLowering, GPULower):
                 operands += self._flatten_abi_operands(found, value)
         hidden = self._parameters()[self._get_flat_arg_start_index(len(self.unit.args)) :]
         if self.program.checked:
-            hidden[layout.CALLS - layout.SPACE - self.program.space_words - 1] = self.calls_word()
+            hidden[self._position_from_end(layout.CALLS)] = self.calls_word()
         callee = self if helper is self.unit else lowering_of(helper.result)
         results = self._call(callee, operands + hidden)
         returned = signature.return_type
@@ -107,6 +107,10 @@ class CallLowering(CheckedLowering, GPULower):
             function.type.results, function.name.value, operands, ip=self.words.point
         )
         return list(call.results)
+
+    def _position_from_end(self, word: int) -> int:
+        """The launch words are the last parameters but for the report."""
+        return word - layout.SPACE - self.program.space_words - 1
 
     def _parameters(self) -> list[Any]:
         return list(self.mlir_funcOp.entry_block.arguments)

@@ -100,17 +100,17 @@ def reshaped(lowering: Any, array: Any, shape: Any, result: Any) -> Any:
     if lowering.finder.holds_memory(shape) or found.layout != "C":
         raise Problem("reshape needs a C-contiguous array, and integers for a shape", lowering.loc)
     one = builder.word(1)
-    size = functools.reduce(builder.mul, lowering.tag_and_shape(array)[1], one)
+    size = _product(builder, lowering.tag_and_shape(array)[1])
     extents = [value for _, value in lowering.index_items(shape)]
     if len(extents) != found.ndim:
         raise Problem("in numba-cuda-mlir, reshape cannot change the rank", lowering.loc)
     unknown = [builder.icmp_signed("<", extent, builder.word(0)) for extent in extents]
     given = list(zip(unknown, extents, strict=True))
-    known = functools.reduce(builder.mul, [builder.select(u, one, each) for u, each in given], one)
+    known = _product(builder, [builder.select(u, one, each) for u, each in given])
     rest = builder.udiv(size, builder.select(builder.is_zero(known), one, known))
     extents = [builder.select(is_unknown, rest, extent) for is_unknown, extent in given]
     if lowering.program.checked:
-        differs = builder.icmp_signed("!=", functools.reduce(builder.mul, extents, one), size)
+        differs = builder.icmp_signed("!=", _product(builder, extents), size)
         message = "ValueError: total size of new array must be unchanged"
         lowering.stops.stop_if(differs, lowering.stops.site("exception", message=message))
     storage = ArrayStorageLayout(found)
@@ -150,9 +150,13 @@ def guard_arithmetic(lowering: Any, statement: Any) -> None:
 def guard_item(lowering: Any, array: Any) -> None:
     """`array.item()` reads the first element, whatever the size."""
     builder, one = lowering.words, lowering.words.word(1)
-    size = functools.reduce(builder.mul, lowering.tag_and_shape(array)[1], one)
+    size = _product(builder, lowering.tag_and_shape(array)[1])
     site = lowering.stops.site("exception", message="ValueError: item() needs an array of size 1")
     lowering.stops.stop_if(builder.icmp_signed("!=", size, one), site)
+
+
+def _product(builder: Any, words: list[Any]) -> Any:
+    return functools.reduce(builder.mul, words, builder.word(1))
 
 
 def _warn_if(lowering: Any, flags: list[Any], kind: str, message: str) -> None:

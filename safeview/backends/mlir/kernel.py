@@ -33,8 +33,13 @@ class MlirKernel(CudaKernel):
         self._root, self._is_strided = root, is_strided
         self._lowerings = _with_callees(lowering_of(root.result))
         self.is_cooperative = any(each.metadata.get("use_cooperative") for each in self._lowerings)
+        caller, *callees = self._lowerings
+        for callee in callees:
+            for item in callee._linked_external_link_items:
+                caller.link_external_item(item)
+            caller._linked_ltoirs += callee._linked_ltoirs
         # Only a link with LTO sees the whole program. Otherwise the recorder takes 54 registers.
-        options = self._lowerings[0].targetoptions
+        options = caller.targetoptions
         if root.twin.program.checked and not (options["debug"] or options["_lto_explicit"]):
             options["lto"] = True
         self._relink(self.options.get("max_registers"))
@@ -54,10 +59,6 @@ class MlirKernel(CudaKernel):
         root, target = self._lowerings[0], self._root.twin.program.target
         with target.compiler_lock, target.surroundings():
             module = self._gather()
-            for lowering in self._lowerings[1:]:
-                for item in lowering._linked_external_link_items:
-                    root.link_external_item(item)
-                root._linked_ltoirs += lowering._linked_ltoirs
             root._linker_config["max_registers"] = max_registers
             linker = root._create_resolved_linker()
             metadata = root.metadata | {"mlir_module": module, "linker": linker}
