@@ -12,6 +12,7 @@ from unittest import mock
 from compiler import IS_MLIR
 
 import safeview as sv
+from safeview.settings import RUN_VARIABLE
 
 MODES = ("unchecked", "checked", "run")
 if IS_MLIR:
@@ -24,7 +25,7 @@ else:
     _LAUNCH = (CUDADispatcher, "call")
 # safeview replaces this when it is first used.
 _PLAIN_LAUNCH = getattr(*_LAUNCH)
-if _PLAIN_LAUNCH.__module__.startswith("safeview"):
+if RUN_VARIABLE in os.environ:
     raise SystemExit("safeview already checks this process, so nothing in it can run unchecked")
 # For child processes, which would otherwise join the run that `_enable` starts.
 PLAIN_ENVIRONMENT = dict(os.environ)

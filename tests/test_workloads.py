@@ -27,9 +27,6 @@ def test_the_benchmark_finds_equal_outputs_and_no_fault(name):
 
 
 def test_the_benchmarks_refuse_a_process_that_is_already_checked():
-    source = (
-        "import compiler, safeview.launch.kernels as kernels;"
-        "kernels.intercept_compiler(compiler.COMPILER); import modes"
-    )
+    source = "import safeview; safeview.enable(); import modes"
     result = run_python("-c", source, PYTHONPATH=os.pathsep.join(sys.path))
     assert "nothing in it can run unchecked" in result.stderr
