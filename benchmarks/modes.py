@@ -14,6 +14,9 @@ from compiler import IS_MLIR
 import safeview as sv
 from safeview.settings import RUN_VARIABLE
 
+if RUN_VARIABLE in os.environ:
+    raise SystemExit("safeview already checks this process, so nothing in it can run unchecked")
+
 MODES = ("unchecked", "checked", "run")
 if IS_MLIR:
     from numba_cuda_mlir.descriptor import _ArgMarshaller
@@ -25,8 +28,6 @@ else:
     _LAUNCH = (CUDADispatcher, "call")
 # safeview replaces this when it is first used.
 _PLAIN_LAUNCH = getattr(*_LAUNCH)
-if RUN_VARIABLE in os.environ:
-    raise SystemExit("safeview already checks this process, so nothing in it can run unchecked")
 # For child processes, which would otherwise join the run that `_enable` starts.
 PLAIN_ENVIRONMENT = dict(os.environ)
 
