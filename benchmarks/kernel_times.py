@@ -5,7 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import cupy
@@ -47,17 +47,17 @@ def compare(workload: Workload, modes: Sequence[str], samples: int) -> list[floa
 
 def with_mlir(scale: float, samples: int) -> dict[str, list[float]]:
     """The times of each kernel in all modes, from a process that uses numba-cuda-mlir."""
-    command = [sys.executable, __file__, str(scale), str(samples)]
+    command = [sys.executable, __file__, str(scale), str(samples), *WORKLOADS]
     environment = PLAIN_ENVIRONMENT | {"SAFEVIEW_COMPILER": MLIR.name}
     return json.loads(subprocess.check_output(command, env=environment))
 
 
-def under_sanitizer(scale: float) -> dict[str, float]:
-    """The time of each kernel under memcheck; none if that is not installed, or fails."""
+def under_sanitizer(tool: str, scale: float, names: Iterable[str]) -> dict[str, float]:
+    """The time of each kernel under one of its tools; none if it is not installed, or fails."""
     if shutil.which("compute-sanitizer") is None:
         return {}
-    command = ["compute-sanitizer", "--tool=memcheck", "--kernel-name", "kns=workloads"]
-    command += ["--report-api-errors=no", sys.executable, __file__, str(scale)]
+    command = ["compute-sanitizer", f"--tool={tool}", "--kernel-name", "kns=workloads"]
+    command += ["--report-api-errors=no", sys.executable, __file__, str(scale), "0", *names]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=PLAIN_ENVIRONMENT)
     if done.returncode:
         print(f"compute-sanitizer failed, so it has no column:\n{done.stdout}", file=sys.stderr)
@@ -67,10 +67,11 @@ def under_sanitizer(scale: float) -> dict[str, float]:
 
 if __name__ == "__main__":
     times: dict[str, Any] = {}
-    for name, build in WORKLOADS.items():
-        workload = build(float(sys.argv[1]))
-        if sys.argv[2:]:
-            times[name] = compare(workload, MODES, int(sys.argv[2]))
+    scale, samples, *names = sys.argv[1:]
+    for name in names:
+        workload = WORKLOADS[name](float(scale))
+        if int(samples):
+            times[name] = compare(workload, MODES, int(samples))
         else:
             times[name] = milliseconds("unchecked", cuda.jit(workload.kernel), workload, launches=1)
     print(json.dumps(times))

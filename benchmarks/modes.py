@@ -18,6 +18,8 @@ if RUN_VARIABLE in os.environ:
     raise SystemExit("safeview already checks this process, so nothing in it can run unchecked")
 
 MODES = ("unchecked", "checked", "run")
+# Each of these is a mode too.
+OPTIONAL_CHECKS = ("nan", "init", "race", "all")
 if IS_MLIR:
     from numba_cuda_mlir.descriptor import _ArgMarshaller
 
@@ -40,6 +42,8 @@ def launching(mode: str, kernel: Any) -> Iterator[Any]:
             yield kernel
     elif mode == "checked":
         yield sv.checked(kernel)
+    elif mode in OPTIONAL_CHECKS:
+        yield sv.checked(kernel, checks=mode)
     else:
         _enable()
         yield kernel

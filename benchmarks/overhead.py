@@ -5,9 +5,12 @@ import importlib.metadata
 import math
 import statistics
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numba
+
+# racecheck would take many minutes on all of the data.
+RACECHECK_SCALE = 1 / 16
 
 
 def heading(*titles: str) -> None:
@@ -58,9 +61,7 @@ def kernels(options: argparse.Namespace) -> None:
 
     from safeview.backends.compilers import MLIR, usable
 
-    # It finds the kernels by their module, which is not in the names that numba-cuda-mlir gives.
-    skips_sanitizer = options.no_sanitizer or IS_MLIR
-    sanitized = {} if skips_sanitizer else kernel_times.under_sanitizer(options.scale)
+    sanitized = _sanitized("memcheck", options.scale, [*MAIN, *OTHERS], options)
     has_both = MLIR in usable() and not IS_MLIR
     of_mlir = kernel_times.with_mlir(options.scale, options.samples) if has_both else {}
     titles = ["Unchecked, ms", "Checked", "`safeview run`"]
@@ -75,6 +76,47 @@ def kernels(options: argparse.Namespace) -> None:
             row(name, *timed_cells(rows[-1]), *(timed_cells(of_mlir[name]) if has_both else ()))
         means = mean_cells([of_mlir[name] for name in group]) if has_both else ()
         row(f"**Geometric mean of these {len(group)}**", *mean_cells(rows), *means)
+
+
+def optional_checks(options: argparse.Namespace) -> None:
+    import kernel_times
+    from modes import OPTIONAL_CHECKS
+    from workloads import MAIN
+
+    heading("Kernel", "Unchecked, ms", *(f"`{name}`" for name in OPTIONAL_CHECKS))
+    rows = []
+    for name, build in MAIN.items():
+        modes = ("unchecked", *OPTIONAL_CHECKS)
+        rows.append(kernel_times.compare(build(options.scale), modes, options.samples))
+        timed_row(name, rows[-1])
+    row("**Geometric mean**", *mean_cells(rows))
+
+
+def racecheck(options: argparse.Namespace) -> None:
+    import kernel_times
+    from workloads import MAIN
+
+    scale = options.scale * RACECHECK_SCALE
+    if not (sanitized := _sanitized("racecheck", scale, MAIN, options)):
+        return
+    heading("Kernel, with less data", "Unchecked, ms", "`race`", "racecheck")
+    rows = []
+    for name, build in MAIN.items():
+        times = kernel_times.compare(build(scale), ("unchecked", "race"), options.samples)
+        rows.append([*times, sanitized[name]])
+        timed_row(name, rows[-1])
+    row("**Geometric mean**", *mean_cells(rows))
+
+
+def _sanitized(
+    tool: str, scale: float, names: Iterable[str], options: argparse.Namespace
+) -> dict[str, float]:
+    import kernel_times
+    from compiler import IS_MLIR
+
+    # It finds the kernels by their module, which is not in the names that numba-cuda-mlir gives.
+    is_skipped = options.no_sanitizer or IS_MLIR
+    return {} if is_skipped else kernel_times.under_sanitizer(tool, scale, names)
 
 
 def compiling(options: argparse.Namespace) -> None:
@@ -113,6 +155,8 @@ def cpu(options: argparse.Namespace) -> None:
 TABLES = {
     "cpu": cpu,
     "algorithms": algorithms,
+    "checks": optional_checks,
+    "racecheck": racecheck,
     "host": host,
     "kernels": kernels,
     "compile": compiling,

@@ -4,7 +4,12 @@ import operator
 import os
 from dataclasses import astuple, dataclass, replace
 
-KINDS = ("out-of-bounds", "negative-index", "null-pointer", "assertion", "exception")
+# Those of the optional checks, which let the thread go on.
+UNINITIALIZED, RACE, NON_FINITE = OPTIONAL_KINDS = ("uninitialized-read", "race", "non-finite")
+KINDS = (
+    *("out-of-bounds", "negative-index", "null-pointer", "assertion", "exception"),
+    *OPTIONAL_KINDS,
+)
 
 # When the launch was made, and the fault's place in it.
 Order = tuple[int, int]
@@ -30,6 +35,17 @@ class Unchecked(Place):
     """An access or a whole kernel that runs without checks. `note` says what."""
 
     kernel: str
+
+
+@dataclass(frozen=True)
+class OtherAccess(Place):
+    """The other side of a race. `array` is the variable as spelt on its line."""
+
+    access: str
+    array: str
+    iteration: tuple[int, ...] | None
+    block: tuple[int, ...] | None
+    thread: tuple[int, ...] | None
 
 
 @dataclass(frozen=True, kw_only=True)

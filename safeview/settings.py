@@ -1,7 +1,8 @@
-"""Environment variables, each read once, at first use."""
+"""Environment variables, each read once, at first use, and the refusal of a bad choice."""
 
 import functools
 import os
+from collections.abc import Sequence
 
 # Describes the whole-program run that a process belongs to. Only safeview sets it.
 RUN_VARIABLE = "SAFEVIEW_RUN"
@@ -27,3 +28,12 @@ def _choice(variable: str, *allowed: str) -> str | None:
     if value and value not in allowed:
         raise ValueError(f"{variable} must be one of {', '.join(allowed)}, not {value!r}")
     return value or None
+
+
+def require_one_of(value: object, known: Sequence[str], noun: str, where: str = "") -> None:
+    if value not in known:
+        import difflib  # Here, to keep `import safeview` light.
+
+        close = difflib.get_close_matches(str(value), known, 1)
+        advice = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
+        raise ValueError(f"unknown {noun} {value!r}{where}; {advice}")

@@ -1,5 +1,6 @@
 """Named windows on arrays, which become checked arrays inside a kernel."""
 
+import copy
 import functools
 import math
 import operator
@@ -92,6 +93,12 @@ class Argument:
     def tag(self, position: int) -> int:
         """How a report identifies the array, as the leaf at `position` of a launch's values."""
         return self.flags if self.name is None else self.flags | position + 1
+
+    def marked(self, marks: int) -> "Argument":
+        """A copy whose tag has these bits too."""
+        marked = copy.copy(self)
+        marked.flags |= marks
+        return marked
 
     def replace(self, **changes: Any) -> "Argument":
         self.require_valid()

@@ -7,12 +7,14 @@ import sys
 import textwrap
 from pathlib import Path
 
+import numpy as np
 import pytest
 from compiler import H100, PACKAGE
 
 import safeview as sv
 from safeview.backends import compilers
 from safeview.backends.selection import uses_gpu, uses_simulator
+from safeview.checks import NONE
 
 ROOT = Path(__file__).parents[1]
 
@@ -30,9 +32,9 @@ def compile_kernel(kernel, *args):
     """The checked build of a `@cuda.jit` kernel. It needs no GPU."""
     from safeview.launch.kernels import make_call
 
-    kernel = getattr(kernel, "_kernel", kernel)
+    kernel, checks = getattr(kernel, "_kernel", kernel), getattr(kernel, "_checks", NONE)
     target = h100_target(compilers.of_dispatcher(kernel))
-    return make_call(kernel, args, lambda value: value).build(target)
+    return make_call(kernel, args, lambda value: value, checks=checks).build(target)
 
 
 def ptx_of(build):
@@ -53,6 +55,17 @@ def only_fault(function, *args, **kwargs):
         function(*args, **kwargs)
     (fault,) = found
     return fault
+
+
+def vector(data, dtype=None):
+    return sv.DeviceVector(np.array(data, dtype))
+
+
+def unwritten(n, dtype):
+    """Device memory that nothing has written, on any back end."""
+    buffer = sv.DeviceBuffer(0, dtype)
+    buffer.resize(n)
+    return buffer
 
 
 def marked_line(mark="FAULT"):

@@ -130,7 +130,7 @@ def test_a_buffer_waits_for_the_kernels_that_use_it(is_checked):
 
     stream = new_stream("cupy")
     for change, wanted in (
-        (lambda b: b.resize(2), [7, 0]),
+        (lambda b: b.resize(2, 0), [7, 0]),
         (lambda b: (b.clear(), b.append(1)), [1]),
         (lambda b: (b.free(), b.append(1)), [1]),
     ):

@@ -6,6 +6,7 @@ import pytest
 from support import ROOT, fields, for_this_compiler, safeview_run
 
 from safeview.backends.selection import uses_gpu
+from safeview.faults import OPTIONAL_KINDS
 
 CASES = sorted((ROOT / "tests" / "cases").glob("*.py"))
 
@@ -22,13 +23,20 @@ def test_the_mistake_is_found_and_its_correction_is_not(tmp_path, case):
     if case.stem == "forall_no_guard" and not uses_gpu():
         pytest.skip("the simulator starts no surplus threads for forall(n)")
     expected, case = expectation(case), for_this_compiler(case, tmp_path)
-    broken = safeview_run(tmp_path, "--negative", "error", case)
+    options = ("--negative", "error", "--checks", "all", case)
+    broken = safeview_run(tmp_path, *options)
     assert broken.returncode == 1
     first = broken.report["faults"][0]
-    assert 1 <= first["threads"] <= expected.pop("count")
+    count = expected.pop("count")
+    if expected["kind"] in OPTIONAL_KINDS:
+        assert first["threads"] is None
+    else:
+        assert 1 <= first["threads"] <= count
+    if expected["kind"] == "race":
+        assert expected.pop("access") in (first["access"], first["related"][-1]["access"])
     assert {name: first[name] for name in expected} == expected
     lines = case.read_text().splitlines()
     assert all(lines[line - 1].endswith("# FAULT") for (line,) in fields(broken, "line"))
-    fixed = safeview_run(tmp_path, "--negative", "error", case, "--fixed")
+    fixed = safeview_run(tmp_path, *options, "--fixed")
     assert (fixed.returncode, fixed.stdout, fixed.report["faults"]) == (0, "ok\n", [])
-    assert fixed.report["unchecked"] == []
+    assert all("records" in item["note"] for item in fixed.report["unchecked"])

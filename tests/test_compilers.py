@@ -35,7 +35,14 @@ def run(folder, source, runner=run_python, **environment):
 @needs_both
 @pytest.mark.skipif(IS_MLIR or not only_compiles(), reason="a GPU runs the suite with each")
 @pytest.mark.parametrize(
-    "names", ["kernels features waits", "mlir bounds helpers", "sequential workloads atomics"]
+    "names",
+    [
+        "kernels features waits",
+        "mlir bounds helpers",
+        "sequential workloads atomics",
+        "init nans",
+        "races optional_checks",
+    ],
 )
 def test_the_same_kernels_compile_to_ptx_with_mlir(names):
     files = [f"tests/test_{name}.py" for name in names.split()]

@@ -86,7 +86,7 @@ def test_a_buffer_behaves_like_a_list(shape, steps):
     for turn, (action, n) in enumerate(steps):
         value = turn + np.arange(np.prod(shape, dtype=int)).reshape(shape)
         if action < 2:
-            buffer.resize(n, *[value] * action)
+            buffer.resize(n, value if action else 0)
             model = (model + [value * action] * n)[:n]
         elif action == 2:
             buffer.append(value.tolist())
@@ -171,7 +171,7 @@ def test_an_ordinary_kernel_refuses_it_too(launch):
 
     buffer = sv.DeviceBuffer(1)  # MADE
     view = buffer.viewer()
-    buffer.resize(2)
+    buffer.resize(2, fill=0)
     with pytest.raises(ValueError, match=rf"'out' .* made at .*py:{marked_line('MADE')} was"):
         launch(kernel, (1, 1), view)
     launch(kernel, (1, 1), buffer)
@@ -183,7 +183,7 @@ def test_growth_within_the_capacity_keeps_viewers():
     buffer.reserve(8)
     view = buffer.viewer()
     buffer.append(4)
-    buffer.resize(5)
+    buffer.resize(5, fill=0)
     buffer.reserve(8)
     assert (thrust.reduce(view), thrust.reduce(buffer)) == (3, 7)
 

@@ -48,9 +48,10 @@ def test_the_simulation():
     ], result.stderr
 
 
-@pytest.mark.parametrize(("name", "status"), [("first", 1), ("simulation", 0)])
-def test_a_program_that_never_imports_numba_under_safeview_run(tmp_path, name, status):
-    result = safeview_run(tmp_path, ROOT / "examples" / f"{name}.py")
+@pytest.mark.parametrize("checks", ["bounds", "all"])
+@pytest.mark.parametrize(("name", "status"), [("first", 1), ("bad_map", 1), ("simulation", 0)])
+def test_a_program_that_never_imports_numba_under_safeview_run(tmp_path, name, status, checks):
+    result = safeview_run(tmp_path, "--checks", checks, ROOT / "examples" / f"{name}.py")
     assert result.returncode == len(result.report["faults"]) == status, result.stderr
     assert result.report["checked"]["launches"]
 

@@ -7,7 +7,13 @@ from support import ROOT, run_program, run_python
 SIMULATOR = {"SAFEVIEW_BACKEND": "simulator"}
 
 
-@pytest.mark.parametrize("name", ["kernels", "features", "waits", "atomics", "sequential"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("kernels", "features", "waits", "atomics", "sequential"),
+        *("init", "nans", "races", "optional_checks"),
+    ],
+)
 def test_the_same_tests_pass(name):
     command = ("-m", "pytest", "-q", "-p", "no:cacheprovider", f"tests/test_{name}.py")
     result = run_python(*command, cwd=ROOT, **SIMULATOR)

@@ -5,9 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from ..backends import allocators
 from ..labels import users_frame
 from ..memory import Memory, describe, is_array
 from ..report.text import path
+from ..runtime import allocations
 from ..runtime.ledger import synchronize
 from ..viewers import Argument, Lease, Viewer, as_argument, integers, viewer
 from . import conversion, transfer
@@ -75,15 +77,18 @@ class DeviceBuffer(Viewer):
         return self[:]
 
     def resize(self, n: int, fill: Any = None) -> None:
-        """Keeps the first `n` elements. New ones are `fill`, or else zero."""
+        """Keeps the first `n` elements. New ones are `fill`, or else uninitialised."""
         n, before = self._count(n, "resize"), len(self)
-        value = np.zeros((), self.dtype)
         if fill is not None:
             value = conversion.element(fill, self._storage, f"{self._title}: fill")
         if n < before:
             return self._shrink(n, f"shrunk from {before:,} to {n:,} elements by resize()")
         self._make_room(n, "resize()")
-        transfer.fill(self._storage.part(before, n), value)
+        if fill is None:
+            # Always, since the check `init` may only be asked for later.
+            allocators.poison(self._storage.part(before, n), "grown without a fill at")
+        else:
+            transfer.fill(self._storage.part(before, n), value)
         self._set_length(n)
 
     def reserve(self, n: int) -> None:
@@ -154,6 +159,8 @@ class DeviceBuffer(Viewer):
         transfer.copy(storage.part(0, kept), self._storage.part(0, kept))
         # Another stream could be given the old memory while the copy still reads it.
         self._wait()
+        if kept and (unfilled := allocations.find(self._storage.part(0, kept).span)):
+            allocations.remember(storage.part(0, kept).span, unfilled.line, unfilled.time)
         self._storage = storage
         self._invalidate(kept, what)
 

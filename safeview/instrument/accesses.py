@@ -66,7 +66,7 @@ class AccessFinder:
         return found.type if isinstance(found, self.types.Optional) else found
 
     def spelling(self, array: Any) -> str:
-        return self._source.spelling(self._func_ir, array, lambda got: self._is_array(got.value))
+        return self._source.spelling(self._func_ir, array, lambda got: self.is_array(got.value))
 
     def holds_memory(self, variable: Any) -> bool:
         return self._holds_memory(self.type_of(variable))
@@ -79,11 +79,11 @@ class AccessFinder:
         """A subscript, if there is one, comes last."""
         subscripts = self._subscripts(statement)
         found = self._walks(statement, bool(subscripts)) + subscripts
-        return [access for access in found if self._is_array(access.array)]
+        return [access for access in found if self.is_array(access.array)]
 
     def elementwise(self, statement: Any) -> Elementwise | None:
-        expression, (name, operands) = self._expression(statement), self.library_call(statement)
-        if getattr(expression, "op", None) == "inplace_binop" and self._is_array(expression.lhs):
+        expression, (name, operands) = self.expression(statement), self.library_call(statement)
+        if getattr(expression, "op", None) == "inplace_binop" and self.is_array(expression.lhs):
             operands = [expression.rhs, expression.lhs]
         elif isinstance(statement, self._ir.StaticSetItem | self._ir.SetItem | self._ir.SetAttr):
             return self._field_assignment(statement)
@@ -91,13 +91,13 @@ class AccessFinder:
             return None
         *inputs, output = operands
         # `cmath.log(z, base)` only shares the name of a ufunc.
-        if not self._is_array(output):
+        if not self.is_array(output):
             return None
-        return Elementwise(output, list(filter(self._is_array, inputs)))
+        return Elementwise(output, list(filter(self.is_array, inputs)))
 
     def _field_assignment(self, statement: Any) -> Elementwise | None:
         record = self.type_of(statement.target)
-        if not (isinstance(record, self.types.Record) and self._is_array(statement.value)):
+        if not (isinstance(record, self.types.Record) and self.is_array(statement.value)):
             return None
         if isinstance(statement, self._ir.SetItem):
             field = getattr(self.type_of(statement.index), "literal_value", None)
@@ -116,7 +116,7 @@ class AccessFinder:
             if isinstance(self.type_of(access.array), self.types.CPointer):
                 return f"the raw pointer {self.spelling(access.array)!r}"
             items = self.index_items(access) if access.index is not None else []
-            if self._is_array(access.array) and any(map(self._is_fancy, items)):
+            if self.is_array(access.array) and any(map(self._is_fancy, items)):
                 return f"{self.spelling(access.array)!r} indexed by an array"
             return None
         name, operands = self.library_call(statement)
@@ -132,7 +132,7 @@ class AccessFinder:
         for access in self._subscripts(statement):
             if access.access != "read":
                 self._refuse_const(access.array, statement)
-            if self._is_array(access.array) and access.index is not None:
+            if self.is_array(access.array) and access.index is not None:
                 self._refuse_bad_index(access, statement, allows_floats)
         if isinstance(statement, self._ir.SetAttr):
             self._refuse_const(statement.target, statement)
@@ -183,7 +183,7 @@ class AccessFinder:
         if isinstance(statement, ir.SetItem | ir.StaticSetItem):
             index = statement.index if isinstance(statement, ir.SetItem) else statement.index_var
             return [Access("write", statement.target, index, subscript=True)]
-        expression = self._expression(statement)
+        expression = self.expression(statement)
         if getattr(expression, "op", None) in ("getitem", "static_getitem"):
             index = expression.index if expression.op == "getitem" else expression.index_var
             access = "write" if statement.target.name in self._written else "read"
@@ -204,7 +204,7 @@ class AccessFinder:
         return []
 
     def _walks(self, statement: Any, is_subscript: bool) -> list[Access]:
-        expression = self._expression(statement)
+        expression = self.expression(statement)
         if isinstance(statement, self._ir.StaticSetItem | self._ir.SetItem | self._ir.SetAttr):
             return [Access("read", statement.value, None, whole=True)]
         if is_subscript:
@@ -221,7 +221,7 @@ class AccessFinder:
 
     def library_call(self, statement: Any) -> tuple[str | None, list[Any]]:
         """The name of the library function that is called, and its operands, `self` first."""
-        call = self._expression(statement)
+        call = self.expression(statement)
         if getattr(call, "op", None) != "call" or (callee := self.type_of(call.func)) is None:
             return None, []
         operands = [*call.args, *dict(call.kws).values(), *filter(None, [call.vararg])]
@@ -231,11 +231,11 @@ class AccessFinder:
                     return definition.attr, [definition.value, *operands]
         return self._callee_name(callee), operands
 
-    def _expression(self, statement: Any) -> Any:
+    def expression(self, statement: Any) -> Any:
         is_expression = isinstance(getattr(statement, "value", None), self._ir.Expr)
         return statement.value if is_expression else None
 
-    def _is_array(self, variable: Any) -> bool:
+    def is_array(self, variable: Any) -> bool:
         return isinstance(self.type_of(variable), self.types.Buffer | self.types.NumpyFlatType)
 
     def _is_fancy(self, item: Any) -> bool:

@@ -4,6 +4,8 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from ..backends import allocators
+from ..checks import NONE, Checks, parse
 from ..errors import KernelError
 from ..instrument.closures import Closure
 from ..instrument.problems import Failure
@@ -44,6 +46,7 @@ class Call:
         spellings: Sequence[str],
         args: Sequence[Any] = (),
         is_implicit: bool = False,
+        checks: Checks = NONE,
     ) -> None:
         """`spellings` names the arguments, then the slots.
 
@@ -52,6 +55,7 @@ class Call:
         self.closure = closure
         self.is_implicit = is_implicit
         self.negative = observer.current.negative or ("warn" if is_implicit else "error")
+        self.checks = checks
         self.slots = slots
         self.spellings = spellings
         # Arrays and numbers, with tuples flattened.
@@ -66,13 +70,17 @@ class Call:
             raise ValueError(f"{closure.name!r} takes {len(self.leaves)} values, which is too many")
 
     def build(self, target: Any, space: Space | None = None) -> "Build":
-        key = (self.closure.key, tuple(self._types), space, target, self.negative, self.is_implicit)
+        key = (self.closure.key, tuple(self._types), space, target, *self._mode)
         builds = _builds.get(key) or _builds.setdefault(key, _Builds())
         return self._find(builds) or self._compile(builds, target, space)
 
     @property
     def owners(self) -> list[Any]:
         return [memory.owner for _, memory in self.named_arrays]
+
+    @property
+    def _mode(self) -> tuple[str, bool, Checks]:
+        return self.negative, self.is_implicit, self.checks
 
     def _add(self, value: Any, spelling: str) -> Any:
         if isinstance(value, tuple):
@@ -111,8 +119,9 @@ class Call:
             if builds.failure and self.is_implicit:
                 raise builds.failure.with_traceback(None)
             values = (self.values, self.spellings, len(self.slots), self.leaves)
-            mode = (space and build.Space(*space), self.negative, self.is_implicit)
-            request = build.Request(self.closure, *values, *mode)
+            request = build.Request(
+                self.closure, *values, space and build.Space(*space), *self._mode
+            )
             try:
                 made = build.build(target, request, builds.state[0])
             except Failure as failure:
@@ -126,6 +135,16 @@ class Call:
             return made
 
 
+def ask_for(names: Any) -> Checks:
+    """The optional checks in a user's `checks=`. Release mode has none."""
+    checks = parse(names)
+    if not checks_enabled():
+        return NONE
+    if "init" in checks:
+        allocators.poison_new_arrays()
+    return checks
+
+
 def origin_of(
     table: SiteTable, names: tuple[str | None, ...], space_rank: int = 0
 ) -> Origin | None:
@@ -134,7 +153,8 @@ def origin_of(
         return None
     frame = users_frame(skip=3)
     file, line, owner = frame.f_code.co_filename, frame.f_lineno, ledger.current_owner()
-    return tuple.__new__(Origin, (table, current_label(), file, line, names, space_rank, owner))
+    fields = (table, current_label(), file, line, names, space_rank, owner, 0, ())
+    return tuple.__new__(Origin, fields)
 
 
 def announce(closure: Closure, table: SiteTable) -> None:

@@ -7,14 +7,16 @@ from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from ..backends.selection import load
+from ..checks import Checks
 from ..instrument.bytecode import Code, code_of
 from ..instrument.closures import Closure
 from ..instrument.problems import Failure
 from ..policies import Policy, par
+from ..runtime import observer
 from ..runtime.layout import MAX_SPACE_RANK
 from ..viewers import integers
-from . import plans
-from .calls import Call, Space, origin_of, run
+from . import plans, watches
+from .calls import Call, Space, ask_for, origin_of, run
 from .captures import defaults, unwrap
 from .kernels import prepare_simulator
 from .patterns import capture
@@ -42,12 +44,15 @@ def for_each(
     n_or_range_or_shape: int | range | Sequence[int],
     function: Callable[..., Any],
     policy: Policy = par,
+    *,
+    checks: str | Sequence[str] | None = None,
 ) -> None:
     """Compiles `function` with checks, and runs it once for each index.
 
     For a shape, the function takes one integer for each axis, or one tuple. The viewers, arrays
     and numbers that it captures are passed with their present values. `par` waits, and raises a
-    `KernelError` for faults; `par_nosync` leaves them for `synchronize()`.
+    `KernelError` for faults; `par_nosync` leaves them for `synchronize()`. `checks` names
+    those that are wanted beside bounds, such as "race,nan" or "all".
     """
     __tracebackhide__ = True
     known = _plain_functions.get(id(function.__code__)) if type(function) is FunctionType else None
@@ -56,6 +61,9 @@ def for_each(
     _, code, title, bound, given = known
     if not isinstance(policy, Policy):
         raise TypeError(f"{title}: policy must be safeview.par or par_nosync, not {policy!r}")
+    optional = observer.current.checks
+    if checks is not None:
+        optional |= ask_for(checks)
     words = _space_words(n_or_range_or_shape, title)
     rank, takes_tuple = len(words) - 3, False
     if given or bound or len(code.parameters) != rank or not code.is_positional:
@@ -64,7 +72,7 @@ def for_each(
     space = (rank, words[2] != 1, takes_tuple)
     try:
         closure, values, spellings = capture(function, code, bound)
-        launch = _prepare(closure, values, spellings, space, words, policy, title)
+        launch = _prepare(closure, values, spellings, space, words, policy, title, optional)
     except Failure as failure:
         raise failure.for_user(function.__name__) from failure.crash
     if launch and (error := run(launch, policy.waits)):
@@ -166,11 +174,12 @@ def _prepare(
     words: tuple[int, ...],
     policy: Policy,
     title: str,
+    checks: Checks,
 ) -> Callable[[], None] | None:
     """The launch, unless the count is 0."""
-    key, plan, owners = plans.look_up(closure, values, space)
+    key, plan, owners = plans.look_up(closure, values, space, checks)
     if plan is None or words[0] == 0:
-        call = Call(closure, values, spellings)
+        call = Call(closure, values, spellings, checks=checks)
         gpu = gpu_for(call.named_arrays, title)
         if words[0] == 0:
             return None
@@ -181,14 +190,18 @@ def _prepare(
     cuda, build = load("cuda"), plan.build
     stream = cuda.follow_producers(owners, policy.stream_handle)
     shape = (-(-words[0] // BLOCK), 1, 1, BLOCK, 1, 1, 0, stream)
-    packed = build.packer.pack(plan.packed_arrays, values, words)
     origin = origin_of(build.table, plan.names, space[0])
+    if checks:
+        return watches.gpu_launch(call, plan, shape, words, origin, owners)
+    packed = build.packer.pack(plan.packed_arrays, values, words)
     return functools.partial(plan.gpu.launch, build.kernel, shape, packed, origin, owners)
 
 
 def _cpu_launch(call: Call, space: Space, words: tuple[int, ...]) -> Callable[[], None]:
     cpu = load("cpu")
     build = call.build(cpu.get_target(), space)
-    packed = build.packer.pack(build.packer.pack_arrays(call.leaves), call.leaves, words)
     origin = origin_of(build.table, call.names, space[0])
+    if call.checks:
+        return watches.cpu_launch(call, build, words, origin)
+    packed = build.packer.pack_all(call.leaves, words)
     return functools.partial(cpu.launch, build.kernel, words[0], packed, origin)

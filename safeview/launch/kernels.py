@@ -4,19 +4,20 @@ import contextlib
 import functools
 import importlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ..backends import compilers
 from ..backends.plain_numba import Router, is_cuda_dispatcher
 from ..backends.selection import choose_simulator, load, uses_gpu, uses_simulator
 from ..backends.staging import HostStaging, Staging
+from ..checks import NONE, Checks
 from ..instrument.problems import Failure
 from ..policies import stream_handle
 from ..runtime import observer
 from ..runtime.sites import SiteTable
-from . import plans
-from .calls import Call, announce, origin_of, run
+from . import plans, watches
+from .calls import Call, announce, ask_for, origin_of, run
 from .captures import Captures, forget_captures, holds_viewer, parameters, settled_closure
 
 # The compilers warn of a smaller one.
@@ -33,8 +34,8 @@ class Prepared(NamedTuple):
 class CheckedKernel:
     """Launched like the kernel that it was made from: `kernel[grid, block](...)`, or `forall`."""
 
-    def __init__(self, kernel: Any) -> None:
-        self._kernel = kernel
+    def __init__(self, kernel: Any, checks: Checks) -> None:
+        self._kernel, self._checks = kernel, checks
         functools.update_wrapper(self, kernel.py_func)
 
     def __getitem__(self, config: Any) -> Callable[..., None]:
@@ -54,7 +55,8 @@ class CheckedKernel:
     def _launch(self, configure: Callable[[], Any], *args: Any) -> None:
         __tracebackhide__ = True
         launcher = configure()
-        launch(self._kernel, self._hooks.configuration(launcher) if self._hooks else launcher, args)
+        config = self._hooks.configuration(launcher) if self._hooks else launcher
+        launch(self._kernel, config, args, self._checks)
 
     @functools.cached_property
     def _hooks(self) -> Any:
@@ -68,10 +70,14 @@ class CheckedKernel:
             )
 
 
-def checked(kernel: Any) -> CheckedKernel:
-    """The checked twin of a `@cuda.jit` kernel. It takes plain arrays, and viewers too."""
+def checked(kernel: Any, *, checks: str | Sequence[str] | None = None) -> CheckedKernel:
+    """The checked twin of a `@cuda.jit` kernel. It takes plain arrays, and viewers too.
+
+    `checks` names those that are wanted beside bounds, such as "race,nan" or "all".
+    """
     if isinstance(kernel, CheckedKernel):
-        return kernel
+        more = ask_for(checks) - kernel._checks
+        return CheckedKernel(kernel._kernel, kernel._checks | more) if more else kernel
     if not is_cuda_dispatcher(kernel):
         raise TypeError(f"checked() takes a @cuda.jit kernel, not {kernel!r}")
     prepare_simulator()
@@ -79,7 +85,7 @@ def checked(kernel: Any) -> CheckedKernel:
         raise TypeError(
             f"{kernel.__name__!r} is a device function; give checked() the kernel that calls it"
         )
-    return CheckedKernel(kernel)
+    return CheckedKernel(kernel, ask_for(checks))
 
 
 def _leave_unchecked(kernel: Any, config: Any, args: Any, plain: Callable[[], None]) -> None:
@@ -167,16 +173,18 @@ def _captures_viewer(kernel: Any) -> bool:
     return holds_viewer(tuple(captures.values))
 
 
-def launch(kernel: Any, config: Any, args: tuple[Any, ...]) -> None:
+def launch(kernel: Any, config: Any, args: tuple[Any, ...], checks: Checks = NONE) -> None:
     __tracebackhide__ = True
     try:
-        prepared = prepare(kernel, config, args)
+        prepared = prepare(kernel, config, args, checks=checks)
     except Failure as failure:
         raise failure.for_user(kernel.__name__) from failure.crash
     finish(kernel, prepared)
 
 
-def prepare(kernel: Any, config: Any, args: Any, is_implicit: bool = False) -> Prepared | None:
+def prepare(
+    kernel: Any, config: Any, args: Any, is_implicit: bool = False, checks: Checks = NONE
+) -> Prepared | None:
     """All that can refuse a launch. There is nothing to start for an empty `forall`."""
     if getattr(config, "ntasks", None) == 0:
         return None
@@ -185,7 +193,8 @@ def prepare(kernel: Any, config: Any, args: Any, is_implicit: bool = False) -> P
     if kernel.targetoptions.get("extensions") or getattr(config, "pre_launch_callbacks", None):
         raise TypeError(f"{kernel.__name__!r} has extensions= or callbacks, which are unsupported")
     on_backend = _prepare_on_simulator if hasattr(config, "grid_dim") else _prepare_on_gpu
-    return on_backend(kernel, config, args, is_implicit)
+    of_run = observer.current.checks
+    return on_backend(kernel, config, args, is_implicit, checks | of_run if checks else of_run)
 
 
 def finish(kernel: Any, prepared: Prepared | None) -> None:
@@ -207,7 +216,11 @@ def _start_and_copy_back(start: Callable[[], None], staging: Staging) -> None:
 
 
 def make_call(
-    kernel: Any, args: Any, to_device: Callable[[Any], Any], is_implicit: bool = False
+    kernel: Any,
+    args: Any,
+    to_device: Callable[[Any], Any],
+    is_implicit: bool = False,
+    checks: Checks = NONE,
 ) -> Call:
     names, args = parameters(kernel), list(args)
     if kernel.py_func.__code__.co_flags & inspect.CO_VARARGS or len(args) != len(names):
@@ -218,17 +231,19 @@ def make_call(
     captures = Captures()
     closure = settled_closure(kernel) or captures.closure(kernel)
     slots, spellings = list(map(to_device, captures.values)), (*names, *captures.spellings)
-    return Call(closure, slots, spellings, list(map(to_device, args)), is_implicit)
+    return Call(closure, slots, spellings, list(map(to_device, args)), is_implicit, checks)
 
 
-def _prepare_on_gpu(kernel: Any, config: Any, args: Any, is_implicit: bool) -> Prepared:
+def _prepare_on_gpu(
+    kernel: Any, config: Any, args: Any, is_implicit: bool, checks: Checks
+) -> Prepared:
     cuda, stream = load("cuda"), stream_handle(config.stream or 0)
     key = plan = staged = None
     if closure := settled_closure(kernel):
-        key, plan, owners = plans.look_up(closure, args, is_implicit)
+        key, plan, owners = plans.look_up(closure, args, is_implicit, checks)
     if plan is None:
         gpu, staged = cuda.current_device(), cuda.GpuStaging(stream)
-        call = make_call(kernel, args, staged.to_device, is_implicit)
+        call = make_call(kernel, args, staged.to_device, is_implicit, checks)
         target = gpu.target(compilers.of_dispatcher(kernel))
         plan = plans.remember(key, plans.Plan(call, gpu, target))
         args, owners = call.leaves, call.owners
@@ -242,27 +257,34 @@ def _prepare_on_gpu(kernel: Any, config: Any, args: Any, is_implicit: bool) -> P
         shape = (*config.griddim, *config.blockdim, config.sharedmem, stream)
         shape += getattr(config, "cluster", None) or ()
     cuda.follow_producers(owners, stream)
-    packed = build.packer.pack(plan.packed_arrays, args, ())
     if is_implicit:
         # A program written for Numba expects its arrays to be freed when it drops them.
         owners = staged.arrays if staged else []
     origin = origin_of(build.table, plan.names)
-    start = functools.partial(plan.gpu.launch, build.kernel, shape, packed, origin, owners)
+    if checks:
+        start = watches.gpu_launch(call, plan, shape, (), origin, owners)
+    else:
+        packed = build.packer.pack(plan.packed_arrays, args, ())
+        start = functools.partial(plan.gpu.launch, build.kernel, shape, packed, origin, owners)
     return Prepared(start, staged, build.signature)
 
 
-def _prepare_on_simulator(kernel: Any, config: Any, args: Any, is_implicit: bool) -> Prepared:
+def _prepare_on_simulator(
+    kernel: Any, config: Any, args: Any, is_implicit: bool, checks: Checks
+) -> Prepared:
     from ..backends.simulator import device
 
     staged = HostStaging()
-    call = make_call(kernel, args, staged.to_device, is_implicit)
+    call = make_call(kernel, args, staged.to_device, is_implicit, checks)
     table = SiteTable(call.closure.name)
     shape = (config.grid_dim, config.block_dim, config.dynshared_size)
-    origin = origin_of(table, call.names)
+    watch = watches.Watch(call, table)
+    origin = watch.origin(origin_of(table, call.names))
+    mode = device.Mode(call.negative, checks, watch.poisoned)
 
     def start() -> None:
         try:
-            device.launch(call.closure, call.values, len(args), shape, origin, call.negative)
+            device.launch(call.closure, watch.values, len(args), shape, origin, mode)
         except Exception:
             observer.current.launched()  # Python's own error ended it, but it ran checked.
             raise

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..backends.selection import load
 from ..backends.staging import may_be_on_host
+from ..checks import Checks
 from ..instrument.closures import Closure
 from ..memory import Memory, describe
 from ..runtime import observer
@@ -33,13 +34,15 @@ _plans: dict[Hashable, Plan] = {}
 
 
 def look_up(
-    closure: Closure, values: Sequence[Any], variant: Hashable
+    closure: Closure, values: Sequence[Any], variant: Hashable, checks: Checks
 ) -> tuple[Hashable, Plan | None, list[Any]]:
     """A key, its plan if there is one, and the objects that own the arrays.
 
-    There is no key unless all values are numbers or device arrays. `variant` is whatever else the
-    plan depends on.
+    There is no key unless all values are numbers or device arrays, and no optional check is on.
+    `variant` is whatever else the plan depends on.
     """
+    if checks:
+        return None, None, []
     parts: list[Any] = [closure.key, variant, observer.current.negative]
     owners: list[Any] = []
     for value in values:

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 
-from ..faults import Fault
+from ..faults import RACE, Fault, OtherAccess
 
 _MAPPED = ("thrust.gather", "thrust.scatter")
 
 
 def hints(fault: Fault) -> Iterator[str]:
+    if fault.kind == RACE:
+        yield _missing_order(fault)
     if fault.index is None or fault.shape is None or fault.axis is None:
         return
     index, extent = fault.index[fault.axis], fault.shape[fault.axis]
@@ -21,6 +23,17 @@ def hints(fault: Fault) -> Iterator[str]:
         yield "If that is meant, use a viewer made with .allow_negative(), or --negative=allow."
     elif fault.iteration is None and (surplus := _surplus_threads(fault, index, extent)):
         yield surplus
+
+
+def _missing_order(fault: Fault) -> str:
+    (other,) = (place for place in fault.related if isinstance(place, OtherAccess))
+    if fault.severity == "warning":
+        return "That is harmless as long as they all write the same value."
+    if fault.iteration is not None:
+        return "The indices of a for_each run in any order; use an atomic, or two launches."
+    if fault.block != other.block:
+        return "They are in different blocks, which only a grid sync or a second launch can order."
+    return "They are in one block, with no cuda.syncthreads() between the two accesses."
 
 
 def _where(index: int, extent: int, axis: str) -> str:

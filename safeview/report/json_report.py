@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from ..faults import Fault, Place
+from ..faults import Fault, OtherAccess, Place
 from .summary import Findings
 
 VERSION = 1
@@ -27,6 +27,12 @@ def dumps(findings: Findings) -> str:
 
 
 def fault_from(fields: dict[str, Any]) -> Fault:
-    values: dict[str, Any] = {k: tuple(v) if isinstance(v, list) else v for k, v in fields.items()}
-    values["related"] = tuple(Place(**place) for place in values["related"])
-    return Fault(**values)
+    related = [
+        (OtherAccess if "access" in place else Place)(**_with_tuples(place))
+        for place in fields["related"]
+    ]
+    return Fault(**_with_tuples(fields | {"related": related}))
+
+
+def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:
+    return {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}

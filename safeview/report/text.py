@@ -15,6 +15,11 @@ FAULTS_SHOWN = 20
 Paint = Callable[[str, str], str]
 
 _ACCESS = {"read": "read from", "write": "write to", "atomic": "atomic update of"}
+NOUNS = {"read": "read", "write": "write", "atomic": "atomic update"}
+FENCE, WAIT_LOOP = "a fence", "a loop that waits on an atomic"
+DECLARED = "declared at"
+NOT_NUMBERS = "the records or unaligned elements of"
+PASSED_ON = ": its thread had read a value that was not finite"
 _COLOURS = {"error": "1;31", "warning": "1;33", "hint": "36", "good": "32"}
 
 
@@ -38,14 +43,47 @@ def access_message(
     index: tuple[int | None, ...] | None,
     shape: tuple[int, ...],
 ) -> str:
-    action = f"{_ACCESS[access]} {array!r}"
-    if index is not None:
-        items = ", ".join(":" if item is None else str(item) for item in index)
-        negative = "negative " if kind == "negative-index" else ""
-        action += f" at {negative}index " + (items if len(index) == 1 else f"({items})")
-    if kind == "null-pointer":
-        return f"{action}, but it is a null pointer"
-    return f"{action}{'; ' if kind == 'negative-index' else ', but '}its shape is {shape}"
+    if kind == "negative-index":
+        return f"{action(access, array, index, 'negative index')}; its shape is {shape}"
+    problem = "it is a null pointer" if kind == "null-pointer" else f"its shape is {shape}"
+    return f"{action(access, array, index)}, but {problem}"
+
+
+def action(
+    access: str, array: str, index: tuple[int | None, ...] | None, noun: str = "index"
+) -> str:
+    if index is None:
+        return f"{_ACCESS[access]} {array!r}"
+    items = ", ".join(":" if item is None else str(item) for item in index)
+    return f"{_ACCESS[access]} {array!r} at {noun} " + (items if len(index) == 1 else f"({items})")
+
+
+def who(
+    iteration: tuple[int, ...] | None, block: tuple[int, ...] | None, thread: tuple[int, ...] | None
+) -> list[str]:
+    parts = [] if iteration is None else [f"i={iteration[0] if len(iteration) == 1 else iteration}"]
+    return parts if block is None else [*parts, f"block {block}", f"thread {thread}"]
+
+
+def hand_over_note(what: str) -> str:
+    return f"races, since {what} may order the accesses"
+
+
+def shadow_note(size: int, sizes: dict[str, int]) -> str:
+    """`sizes` has the bytes for each array."""
+    parts = ", ".join(f"{_mebibytes(sizes[name])} for {name}" for name in sizes)
+    return (
+        f"races, since {_mebibytes(size)} of shadow memory does not fit ({parts}); to narrow the "
+        "check, pass slices or subviews of the arrays that are written, or use less data"
+    )
+
+
+def elements_note(what: str, array: str, checks: Sequence[str]) -> str:
+    return f"{what} {array!r}, for {' and '.join(checks)}"
+
+
+def _mebibytes(size: int) -> str:
+    return f"{-(-size // 2**20):,} MiB"
 
 
 def unpack_message(count: int) -> str:
@@ -71,10 +109,7 @@ def describe(fault: Fault, paint: Paint = plain) -> str:
         where = [f"in {fault.label!r}"]
         if fault.kernel != "<lambda>":
             where.append(f"kernel {fault.kernel!r}")
-    if fault.iteration is not None:
-        where.append(f"i={fault.iteration[0] if len(fault.iteration) == 1 else fault.iteration}")
-    if fault.block is not None:
-        where += [f"block {fault.block}", f"thread {fault.thread}"]
+    where += who(fault.iteration, fault.block, fault.thread)
     threads = "" if fault.threads is None else f"; {count(fault.threads, 'thread')} faulted"
     lines = [
         paint(printable(fault.message), fault.severity),
@@ -86,6 +121,8 @@ def describe(fault: Fault, paint: Paint = plain) -> str:
     for place in fault.related:
         function = printable(place.function)
         lines.append(f"  {place.note} {path(place.file)}:{place.line}, in {function}")
+        if place.note != "called from":
+            lines += source_lines(place.file, place.line, place.function)[1:]
     lines.append(f"  launched at {path(fault.launch_file)}:{fault.launch_line}")
     return "\n".join(lines + [f"  {paint(hint, 'hint')}" for hint in hints(fault)])
 

@@ -1,14 +1,16 @@
 """Turns the integers of a thread's report back into a fault."""
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..faults import Fault, Place, is_in_algorithm
-from ..report.text import access_message
-from ..rules import bounds
-from . import layout, ledger
+from ..faults import NON_FINITE, RACE, UNINITIALIZED, Fault, OtherAccess, Place, is_in_algorithm
+from ..report import text
+from ..rules import bounds, init, nonfinite, race
+from . import allocations, layout, ledger
 from .recorder import worst_axis
 from .sites import Site, SiteTable
 
@@ -23,6 +25,9 @@ class Origin(NamedTuple):
     names: tuple[str | None, ...]
     space_rank: int
     owner: ledger.Owner
+    # For the optional checks: the format of a stamp, and the lines of the writable arrays.
+    stamp_format: int = 0
+    allocating_lines: tuple[int, ...] = ()
 
 
 def decode(
@@ -37,21 +42,25 @@ def decode(
     kind, message, array = site.kind, site.message, site.array
     index = shape = axis = None
     if site.access is not None and array is not None:
-        verdict, worst = worst_axis(report)
-        kind = bounds.KINDS[verdict]
         if argument := report[layout.TAG] % (1 << layout.ARGUMENT_BITS):
             array = origin.names[argument - 1] or array
         rank = report[layout.SITE] >> layout.SITE_BITS
         shape = tuple(report[layout.AXES + 1 : layout.AXES + 2 * rank : 2])
-        index = None if site.subscripts is None else tuple(_index(report, site.subscripts))
-        axis = None if kind == "null-pointer" else worst
-        message = access_message(kind, site.access, array, index, shape)
+        if kind == "access":
+            verdict, worst = worst_axis(report)
+            kind = bounds.KINDS[verdict]
+            index = None if site.subscripts is None else tuple(_index(report, site.subscripts))
+            axis = None if kind == "null-pointer" else worst
+            message = text.access_message(kind, site.access, array, index, shape)
+        else:
+            index = tuple(report[layout.AXES : layout.AXES + 2 * rank : 2])
+            message = text.action(site.access, array, index)
     block, thread, grid_dim, block_dim = (
         None if place is None else tuple(place[at : at + 3]) for at in range(0, 12, 3)
     )
     (blamed, *related) = _users_places(site, origin, report[layout.CALLS])
     is_warning = report[layout.TAG] & layout.WARNING
-    return Fault(
+    fault = Fault(
         kind=kind,
         severity="warning" if is_warning else "error",
         message=message,
@@ -69,14 +78,62 @@ def decode(
         index=index,
         shape=shape,
         axis=axis,
-        iteration=_iteration(report, origin.space_rank) if origin.space_rank else None,
+        iteration=_iteration(report, report[layout.POSITION], origin),
         block=block,
         thread=thread,
         grid_dim=grid_dim,
         block_dim=block_dim,
-        threads=None if is_warning else threads,
+        threads=None if report[layout.TAG] & (layout.WARNING | layout.GOES_ON) else threads,
         related=tuple(related),
     )
+    return _OPTIONAL[kind](fault, report, origin, site) if kind in _OPTIONAL else fault
+
+
+def _with_allocation(fault: Fault, report: list[int], origin: Origin, site: Site) -> Fault:
+    if (line := report[layout.DETAIL]) != init.SCRATCH:
+        places = allocations.places_of(line)
+    elif site.declared is not None:
+        places = (site.declared,)
+    else:
+        places = tuple(origin.table.sharing.declarations)
+        if len(places) > 1:
+            places = tuple(replace(each, note=f"perhaps {each.note}") for each in places)
+    message = f"{fault.message}, which nothing has written"
+    return replace(fault, message=message, related=fault.related + places)
+
+
+def _with_other_access(fault: Fault, report: list[int], origin: Origin, site: Site) -> Fault:
+    number, block, thread = (
+        race.field(report[layout.DETAIL], origin.stamp_format, name)
+        for name in (race.SITE, race.BLOCK, race.THREAD)
+    )
+    other = list(origin.table.sharing.accesses)[number - 1]
+    who = (
+        _iteration(report, block * math.prod(fault.block_dim or ()) + thread, origin),
+        _coordinates(block, fault.grid_dim),
+        _coordinates(thread, fault.block_dim),
+    )
+    place, access = _users_places(other, origin, 0)[0], str(other.access)
+    note = f"the other {text.NOUNS[access]} is by {', '.join(text.who(*who))}, at"
+    side = OtherAccess(note, place.file, place.line, place.function, access, str(other.array), *who)
+    message = f"{fault.message} races with another thread's {text.NOUNS[access]}"
+    message += " of the same value" * site.is_mild
+    message += f" through {other.array!r}" * (other.array != site.array)
+    return replace(
+        fault,
+        severity="warning" if site.is_mild else "error",
+        message=message,
+        related=(*fault.related, side),
+    )
+
+
+def _with_value(fault: Fault, report: list[int], origin: Origin, site: Site) -> Fault:
+    verb = "passes on" if site.is_mild else "stores"
+    message = f"{fault.message} {verb} {nonfinite.NAMES[report[layout.DETAIL]]}"
+    return replace(fault, message=message + text.PASSED_ON * site.is_mild)
+
+
+_OPTIONAL = {UNINITIALIZED: _with_allocation, RACE: _with_other_access, NON_FINITE: _with_value}
 
 
 def _users_places(site: Site, origin: Origin, calls: int) -> list[Place]:
@@ -96,7 +153,13 @@ def _index(report: list[int], subscripts: int) -> Iterator[int | None]:
             yield word % (1 << 64) if mode == bounds.UNSIGNED else word
 
 
-def _iteration(report: list[int], rank: int) -> tuple[int, ...]:
-    _, start, step, *extents = report[layout.SPACE : layout.SPACE + 3 + rank]
-    *outer, last = map(int, np.unravel_index(report[layout.POSITION], extents))
+def _iteration(report: list[int], position: int, origin: Origin) -> tuple[int, ...] | None:
+    if not origin.space_rank:
+        return None
+    _, start, step, *extents = report[layout.SPACE : layout.SPACE + 3 + origin.space_rank]
+    *outer, last = map(int, np.unravel_index(position, extents))
     return (*outer, start + step * last)
+
+
+def _coordinates(number: int, dims: tuple[int, ...] | None) -> tuple[int, ...] | None:
+    return dims and tuple(map(int, np.unravel_index(number, dims, order="F")))

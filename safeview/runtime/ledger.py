@@ -1,15 +1,17 @@
 """Faults that were read from a log and are waiting to be raised."""
 
+import contextlib
 import itertools
 import os
 import threading
+import warnings
 from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Protocol
 
 from ..errors import KernelError, OutOfBoundsError
-from ..faults import Fault, Groups, Losses, Order
-from ..report.text import report
+from ..faults import Fault, Groups, Losses, Order, Unchecked
+from ..report.text import describe, report
 from . import observer
 
 
@@ -43,9 +45,12 @@ class Device(Protocol):
 class _Account:
     groups: Groups = field(default_factory=Groups)
     losses: Losses = field(default_factory=Losses)
+    unchecked: list[Unchecked] = field(default_factory=list)
 
 
 devices: list[Device] = []
+# How many errors have been handed out.
+raised = 0
 _accounts: defaultdict[Owner, _Account] = defaultdict(_Account)
 _lock = threading.Lock()
 _thread = _ThreadState()
@@ -65,6 +70,11 @@ def add_losses(owner: Owner, losses: Losses) -> None:
     if observer.current.lost(losses):
         with _lock:
             _accounts[owner].losses += losses
+
+
+def add_unchecked(owner: Owner, item: Unchecked) -> None:
+    with _lock:
+        _accounts[owner].unchecked.append(item)
 
 
 def collect(owner: Owner | None = None) -> KernelError | None:
@@ -99,6 +109,7 @@ def error_for(faults: list[Fault], losses: Losses) -> KernelError | None:
 
 
 def _take(owner: Owner | None) -> KernelError | None:
+    global raised
     if not _accounts:
         return None
     total = _Account()
@@ -107,9 +118,20 @@ def _take(owner: Owner | None) -> KernelError | None:
             if other is owner or (owner is None and not other.waiting):
                 account = _accounts.pop(other)
                 total.losses += account.losses
+                total.unchecked += account.unchecked
                 for order, fault in account.groups.ordered():
                     total.groups.add(order, fault)
-    return error_for(total.groups.faults(), total.losses)
+    faults = total.groups.faults()
+    error = error_for([fault for fault in faults if fault.severity == "error"], total.losses)
+    raised += error is not None
+    # The program may have turned warnings into exceptions, and one must not replace the error.
+    with contextlib.suppress(Warning) if error else contextlib.nullcontext():
+        for item in total.unchecked:
+            observer.current.unchecked(item)
+        for fault in faults:
+            if fault.severity == "warning":
+                warnings.warn_explicit(describe(fault), RuntimeWarning, fault.file, fault.line)
+    return error
 
 
 def _leave_faults_to_parent() -> None:

@@ -1,7 +1,6 @@
 """The host's side of a fault log: which launches may write to it, and whose its entries are."""
 
 import itertools
-import operator
 import time
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..faults import Losses
-from . import layout, ledger
+from . import causes, layout, ledger
 from .decode import Origin, decode
 
 
@@ -47,7 +46,8 @@ class Log:
         origins = {ticket.number: origin for origin, ticket in self.tickets.items()}
         entries = words[layout.TABLE :].reshape(layout.ENTRIES, layout.ENTRY_WORDS)
         found = []
-        for entry in entries[entries[:, layout.KEY] != 0].tolist():
+        used = entries[entries[:, layout.KEY] != 0]
+        for entry in used[used[:, layout.ARRIVAL].argsort()].tolist():
             report = entry[layout.REPORT :]
             origin = origins[report[layout.ORIGIN]]
             number = report[layout.SITE] % (1 << layout.SITE_BITS)
@@ -60,9 +60,9 @@ class Log:
                 in_launch = entry[layout.ARRIVAL]
             place = None if self._device is None else entry[layout.PLACE : layout.REPORT]
             fault = decode(report, place, entry[layout.THREADS], origin, site, self._device)
-            found.append((origin.owner, (report[layout.SEQUENCE], in_launch), fault))
-        for owner, order, fault in sorted(found, key=operator.itemgetter(1)):
-            ledger.add(owner, order, fault)
+            order = (report[layout.SEQUENCE], in_launch)
+            found.append(causes.Finding(order, fault, origin, site, report[layout.DETAIL]))
+        causes.report(found)
         owners = {origin.owner.number % layout.OWNERS: origin.owner for origin in self.tickets}
         for counter, owner in owners.items():
             if dropped := int(words[layout.DROPPED + counter]):

@@ -1,32 +1,73 @@
-"""The operations that each back end supplies to the code in `recorder` and `waiting`.
+"""The operations that each back end supplies to the device code of this package.
 
 `base` is an address and `word` counts 64-bit words from it. Every access is atomic and
 visible to all threads. The atomic updates return the old value, and `compare_and_swap` also
 orders the accesses around it, as a lock needs.
 """
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
 
 class Operation:
-    def __init__(self, name: str) -> None:
+    """The simulator runs the `interpreted` form, and holds a lock meanwhile."""
+
+    def __init__(self, name: str, interpreted: Callable[..., int] | None = None) -> None:
         self.name = name
+        self._interpreted = interpreted
 
     def __call__(self, *args: Any) -> int:
-        raise TypeError(f"{self.name} only exists in compiled code")
+        if self._interpreted is None:
+            raise TypeError(f"{self.name} only exists in compiled code")
+        return self._interpreted(*args)
 
 
-load: Callable[[int, int], int] = Operation("load")
+def _load(base: int, word: int) -> int:
+    return ctypes.c_int64.from_address(base + 8 * word).value
+
+
+def _swap_if(base: int, word: int, expected: int, value: int) -> int:
+    if (old := _load(base, word)) == expected:
+        ctypes.c_int64.from_address(base + 8 * word).value = value
+    return old
+
+
+def _maximum(base: int, word: int, value: int) -> int:
+    old = _load(base, word)
+    return _swap_if(base, word, old, max(old, value))
+
+
+def _peek(address: int) -> int:
+    return ctypes.c_uint32.from_address(address).value
+
+
+load: Callable[[int, int], int] = Operation("load", _load)
 store: Callable[[int, int, int], int] = Operation("store")
 add: Callable[[int, int, int], int] = Operation("add")
-maximum: Callable[[int, int, int], int] = Operation("maximum")
+maximum: Callable[[int, int, int], int] = Operation("maximum", _maximum)
 compare_and_swap: Callable[[int, int, int, int], int] = Operation("compare_and_swap")
+# Like that, but it only orders a load that waits for its result, which is much cheaper on a GPU.
+swap_if: Callable[[int, int, int, int], int] = Operation("swap_if", _swap_if)
+# The four bytes at an address.
+peek: Callable[[int], int] = Operation("peek", _peek)
 fence: Callable[[], int] = Operation("fence")
 nanoseconds: Callable[[], int] = Operation("nanoseconds")
 # The thread's number in its launch. The CPU has to be told, so the argument is that number.
 position: Callable[[int], int] = Operation("position")
+# Its block's number, given the same argument, and its own in the block. A CPU's block is one index.
+block: Callable[[int], int] = Operation("block")
+thread: Callable[[], int] = Operation("thread")
 # Writes the words of `layout.PLACE`, from `base`, `word` on.
 store_place: Callable[[int, int], int] = Operation("store_place")
+# The address of the block's shared memory.
+shared_base: Callable[[], int] = Operation("shared_base")
+
 # GPU only: a block barrier that counts the threads whose argument is not 0.
 barrier_count: Callable[[int], int] = Operation("barrier_count")
+# Writes a word to an address in shared memory.
+store_shared: Callable[[int, int], int] = Operation("store_shared")
+# Of the lanes in a mask, those that have not exited.
+live_lanes: Callable[[int], int] = Operation("live_lanes")
+# Given a mask, 32 bits and a lane, the bits that this lane has given.
+shuffle: Callable[[int, int, int], int] = Operation("shuffle")

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 
+from ..checks import NONE, Checks
 from ..faults import Fault, Losses, Order, Unchecked
 
 # A file, a line, and a name or columns.
@@ -12,6 +13,8 @@ Key = tuple[str, int, object]
 class Observer:
     # The setting `negative`, if the user chose one for all launches.
     negative: str | None = None
+    # The optional checks that all launches get.
+    checks: Checks = NONE
     # Whether faults are printed when they are found, and so need not be again at exit.
     prints_errors = False
 
@@ -26,7 +29,7 @@ class Observer:
         warnings.warn_explicit(message, RuntimeWarning, item.file, item.line)
 
     def found(self, order: Order, fault: Fault) -> bool:
-        """Whether to raise it."""
+        """Whether to raise it, or to issue it as a Python warning."""
         return True
 
     def lost(self, losses: Losses) -> bool:

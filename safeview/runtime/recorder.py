@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from ..rules import bounds
+from ..rules import bounds, hashing
 from . import layout, machine
 
 PROBES = 128
-GOLDEN_RATIO = 0x9E3779B97F4A7C15 - (1 << 64)
 LOWEST_PRIORITY = 1 << 62
 
 
@@ -21,14 +20,14 @@ def record(report: Any) -> None:
     entry = _find_entry(log, key << 2 | verdict, report)
     if entry:
         _offer_example(entry, report)
-    if report[layout.TAG] & layout.WARNING:
+    if report[layout.TAG] & layout.WARNING or (entry and report[layout.TAG] & layout.GOES_ON):
         return
     if entry:
         machine.add(entry, layout.THREADS, 1)
     else:
         machine.add(report[layout.LOG], layout.DROPPED + report[layout.OWNER], 1)
         machine.store(machine.load(report[layout.LOG], layout.FLAG), layout.ERROR_FLAG, 1)
-    signal = report[layout.SIGNAL]
+    signal = 0 if report[layout.TAG] & layout.GOES_ON else report[layout.SIGNAL]
     if signal and not machine.load(signal, layout.LAST_PROGRESS):
         machine.compare_and_swap(signal, layout.LAST_PROGRESS, 0, machine.nanoseconds())
 
@@ -49,7 +48,7 @@ def worst_axis(report: Any) -> tuple[int, int]:
 
 def _find_entry(log: int, key: int, report: Any) -> int:
     """The address of the entry for `key`, or 0 if there is no room for one."""
-    home = key * GOLDEN_RATIO >> 64 - layout.ENTRY_BITS
+    home = key * hashing.GOLDEN_RATIO >> 64 - layout.ENTRY_BITS
     for probe in range(PROBES):
         entry = log + 8 * (layout.TABLE + (home + probe & layout.ENTRIES - 1) * layout.ENTRY_WORDS)
         found = machine.load(entry, layout.KEY)

@@ -8,9 +8,9 @@ from . import layout
 
 
 class Site(NamedTuple):
-    """A place where a thread can stop."""
+    """A place where a thread can stop, or an optional check can report."""
 
-    kind: str  # access, abandoned, or the kind of a fault that has `message`
+    kind: str  # access, abandoned, unchecked, or the kind of a fault
     file: str
     line: int
     columns: tuple[int, int | None] | None
@@ -20,6 +20,33 @@ class Site(NamedTuple):
     access: str | None = None
     array: str | None = None
     subscripts: int | None = None  # How many axes the index spans, if there is an index.
+    # A race between writes of one value, or a NaN from a thread that had read one.
+    is_mild: bool = False
+    # The line that declares the array, if it is known to be a shared or local one.
+    declared: Place | None = None
+    is_local: bool = False
+
+
+@dataclass
+class Sharing:
+    """How a kernel's threads use memory, as far as the optional checks need to know."""
+
+    # The accesses that can race, each with the number that it has in a stamp.
+    accesses: dict[Site, int] = field(default_factory=dict)
+    # The fields of a stamp that count the kinds of barrier which the kernel has.
+    clocks: set[int] = field(default_factory=set)
+    # The positions of the values that a plain write can reach.
+    written: frozenset[int] = frozenset()
+    # The declarations of shared and local arrays.
+    declarations: dict[Place, None] = field(default_factory=dict)
+    # In bytes, the smallest element of any shared array, and of any view with another dtype.
+    narrowest_shared: int | None = None
+    narrowest_view: int | None = None
+    # The first fence or lock. Its kernel is not checked for races.
+    hand_over: Unchecked | None = None
+
+    def number(self, access: Site) -> int:
+        return self.accesses.setdefault(access, len(self.accesses) + 1)
 
 
 @dataclass(eq=False)
@@ -30,6 +57,7 @@ class SiteTable:
     unchecked: list[Unchecked] = field(default_factory=list)
     # If so, one thread's fault can cause another's, and time says which came first.
     threads_cooperate: bool = False
+    sharing: Sharing = field(default_factory=Sharing)
 
     def add_site(self, site: Site) -> int:
         self.sites.append(site)

@@ -3,11 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from .options import CHECKS, NEGATIVE
+from .. import checks
+from .options import NEGATIVE
 
 
 def add_options(add: Callable[..., Any], prefix: str) -> None:
-    add(f"{prefix}checks", metavar="LIST", help=f"a comma list of: {', '.join(CHECKS)}")
+    add(
+        f"{prefix}checks",
+        metavar="LIST",
+        help=f"a comma list of: {', '.join(checks.NAMES)} (bounds are always checked)",
+    )
     add(
         f"{prefix}json",
         metavar="FILE",

@@ -13,6 +13,7 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
+from .. import checks
 from ..backends.compilers import COMPILERS, Compiler
 from ..backends.imports import after_import
 from ..backends.selection import uses_simulator
@@ -35,7 +36,7 @@ class Member(observer.Observer):
     def __init__(self, folder: str, options: Options, prints: str) -> None:
         self.options = options
         self.selects = functools.cache(options.selects)
-        self.negative = options.negative
+        self.negative, self.checks = options.negative, checks.parse(options.checks)
         self.prints_errors = prints == "all"
         self._folder, self._prints = folder, prints
         self._groups = Groups()
@@ -112,6 +113,10 @@ def join_run() -> None:
     run = json.loads(os.environ[RUN_VARIABLE])
     observer.current = Member(run["folder"], Options(**run["options"]), run["prints"])
     _install_hooks()
+    if "init" in observer.current.checks:
+        from ..backends import allocators
+
+        allocators.poison_new_arrays()
 
 
 def needs_cupy(error: BaseException) -> bool:

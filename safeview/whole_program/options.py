@@ -1,16 +1,16 @@
 """The settings of a whole-program run, from `[tool.safeview]` and from its caller."""
 
-import difflib
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
+from .. import checks
 from ..faults import KINDS, Fault
+from ..settings import require_one_of
 
-CHECKS = ("bounds",)
 NEGATIVE = ("warn", "error", "allow")
 _SUPPRESS_KEYS = {"kind": str, "kernel": str, "array": str, "file": str, "line": int}
 
@@ -53,7 +53,7 @@ def load_options(folders: Iterable[Path], outer: Options | None = None, **given:
     A value of None is not given. Anything wrong is a ValueError.
     """
     if isinstance(given.get("checks"), str):
-        given["checks"] = [name.strip() for name in given["checks"].split(",")]
+        given["checks"] = checks.split(given["checks"])
     given = {name.replace("_", "-"): value for name, value in given.items() if value is not None}
     return replace(outer or Options(**_from_file(folders)), **_validated(given))
 
@@ -76,9 +76,9 @@ def _validated(table: Any) -> dict[str, Any]:
     _require(isinstance(table, dict), "tool.safeview", "a table", table)
     known = [option.name.replace("_", "-") for option in fields(Options)]
     for key, value in table.items():
-        _require_one_of(key, known, "key", " in [tool.safeview]")
+        require_one_of(key, known, "key", " in [tool.safeview]")
         if key == "negative":
-            _require_one_of(value, NEGATIVE, "value", " for negative")
+            require_one_of(value, NEGATIVE, "value", " for negative")
         elif key in ("keep-going", "require-checked"):
             _require(isinstance(value, bool), key, "true or false", value)
         elif key == "suppress":
@@ -87,8 +87,7 @@ def _validated(table: Any) -> dict[str, Any]:
                 _validate_rule(rule)
         else:
             _require(_is_list_of(value, str), key, "a list of strings", value)
-    for check in table.get("checks", ()):
-        _require_one_of(check, CHECKS, "check")
+    checks.parse(table.get("checks"))
     return {key.replace("-", "_"): value for key, value in table.items()}
 
 
@@ -96,11 +95,11 @@ def _validate_rule(rule: dict[str, Any]) -> None:
     if not rule:
         raise ValueError("a suppression with no keys would hide every fault")
     for key, value in rule.items():
-        _require_one_of(key, list(_SUPPRESS_KEYS), "key", " in a suppression")
+        require_one_of(key, list(_SUPPRESS_KEYS), "key", " in a suppression")
         wanted = _SUPPRESS_KEYS[key]
         _require(type(value) is wanted, key, "a number" if wanted is int else "a string", value)
     if "kind" in rule:
-        _require_one_of(rule["kind"], KINDS, "kind", " in a suppression")
+        require_one_of(rule["kind"], KINDS, "kind", " in a suppression")
 
 
 def _is_list_of(value: Any, item_type: type) -> bool:
@@ -110,13 +109,6 @@ def _is_list_of(value: Any, item_type: type) -> bool:
 def _require(is_met: bool, key: str, wanted: str, value: Any) -> None:
     if not is_met:
         raise ValueError(f"{key} must be {wanted}, not {value!r}")
-
-
-def _require_one_of(value: Any, known: Sequence[str], noun: str, where: str = "") -> None:
-    if value not in known:
-        close = difflib.get_close_matches(str(value), known, 1)
-        advice = f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(known)}"
-        raise ValueError(f"unknown {noun} {value!r}{where}; {advice}")
 
 
 def _field_matches(key: str, actual: Any, wanted: Any) -> bool:

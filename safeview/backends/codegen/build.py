@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...checks import Checks
 from ...instrument import algorithms
 from ...instrument.closures import Closure
 from ...instrument.problems import Failure, UnsupportedCompiler
@@ -36,6 +37,7 @@ class Request(NamedTuple):
     space: Space | None
     negative: str
     is_implicit: bool
+    checks: Checks
 
 
 class Build(NamedTuple):
@@ -62,6 +64,10 @@ def build(target: Target, request: Request, frozen: tuple[int, ...]) -> Build:
             )
         kernel = target.link(root, request.space is not None and request.space.is_strided)
     passed = program.slot_types if request.space else root.args + program.slot_types
+    sharing, indices = program.table.sharing, len(root.args) if request.space else 0
+    sharing.written = frozenset(at - indices for at in root.written)
+    if sharing.hand_over is not None and "race" in request.checks:
+        program.table.unchecked.append(sharing.hand_over)
     packer = Packer(target, passed, program.space_words)
     result = target.types.unliteral(root.result.signature.return_type)
     return Build(kernel, packer, program.table, tuple(program.frozen), root.args, result)
@@ -117,6 +123,7 @@ def _compile(target: Target, request: Request, found: list[Any], frozen: dict[in
         space_words=3 + space.rank if space else 0,
         negative=request.negative,
         is_implicit=request.is_implicit,
+        checks=request.checks,
         tags_allow_negative=any(kind.allows_negative for kind in kinds),
         tags_null=any(kind.null for kind in kinds),
     )

@@ -23,9 +23,10 @@ def guard(lowering: Any, statement: Any, access: Access) -> list[Item]:
         return []
     tag, shape = lowering.tag_and_shape(access.array)
     items = [] if access.whole else _index_items(lowering, access)
-    axes, subscripts = _integer_axes(types, items, len(shape))
-    words, modes = [builder.word(0)] * len(shape), 0
     checked = [Item(item_type, value) for item_type, value, _ in items]
+    axes, subscripts = item_axes(types, checked, len(shape))
+    axes = {at: axis for at, axis in axes.items() if isinstance(checked[at].type, types.Integer)}
+    words, modes = [builder.word(0)] * len(shape), 0
     failures = [_has_flag(builder, tag, layout.NULL)] if program.tags_null else []
     may_warn = False
     for at, axis in axes.items():
@@ -72,20 +73,16 @@ def _unless_row_passed(lowering: Any, statement: Any, axis: int, is_bad: Any) ->
     return builder.and_(is_bad, builder.icmp_signed("!=", calls, builder.word(layout.ROW_PASSED)))
 
 
-def _integer_axes(
-    types: Any, items: list[tuple[Any, Any, bool]], rank: int
-) -> tuple[dict[int, int], int]:
-    """The axis of each integer item, by its position; and how many axes all the items span."""
+def item_axes(types: Any, items: list[Item], rank: int) -> tuple[dict[int, int], int]:
+    """The axis of each integer or slice, by its position; and how many axes all the items span."""
     # `...` stands for the axes that the rest leaves over, and None for no axis.
-    spanned = sum(not isinstance(t, types.NoneType | types.EllipsisType) for t, _, _ in items)
+    spanned = sum(not isinstance(t, types.NoneType | types.EllipsisType) for t, _ in items)
     axes, axis = {}, 0
-    for at, (item_type, _, _) in enumerate(items):
-        if isinstance(item_type, types.Integer):
-            axes[at] = axis
+    for at, (item_type, _) in enumerate(items):
         if isinstance(item_type, types.EllipsisType):
             axis += rank - spanned
         elif not isinstance(item_type, types.NoneType):
-            axis += 1
+            axes[at], axis = axis, axis + 1
     return axes, axis
 
 

@@ -32,8 +32,13 @@ class FastCopy:
     def clamp(self, index: Any, extent: Any) -> Any:
         builder = self._builder
         is_bad = builder.icmp_unsigned(">=", index, extent)
-        builder.store(builder.or_(builder.load(self.was_bad), is_bad), self.was_bad)
+        self.doubt(is_bad)
         return builder.select(is_bad, builder.word(0), index)
+
+    def doubt(self, flag: Any) -> None:
+        """If `flag` is set, the loop will run again as written."""
+        builder = self._builder
+        builder.store(builder.or_(builder.load(self.was_bad), flag), self.was_bad)
 
 
 class Loops:

@@ -23,10 +23,11 @@ from ...runtime import layout
 from .affine import Turns
 from .builder import Builder
 from .callees import callee_of
+from .elements import Elements
 from .guards import Item, guard, guard_shapes
 from .loops import Loops
 from .polls import Polls
-from .program import Twin, Unit
+from .program import Twin, Unit, runtime_function
 from .stops import Stops
 
 
@@ -49,12 +50,13 @@ class CheckedLowering(ABC):
         self.stops = Stops(self, self.program)
         self.statements = [s for block in self.blocks.values() for s in block.body]
         self._unseen = set(map(id, self.statements))
-        self.unit.effects = Effects.of_all(map(self._effects, self.statements))
+        self.unit.effects = Effects.of_all(map(self.effects, self.statements))
         self._waits, counted = [], []
+        self.elements: Elements | None = None
         if self.program.checked:
             cfg = self.program.target.analysis.compute_cfg_from_blocks(self.blocks)
             if self.unit.effects.observes or self.unit.effects.orders:
-                self._waits = find_wait_loops(self.ir, self.func_ir, cfg, self._effects)
+                self._waits = find_wait_loops(self.ir, self.func_ir, cfg, self.effects)
                 cooperates = bool(self._waits) or self.unit.effects.orders
                 self.program.table.threads_cooperate |= cooperates
             if may_copy_loops and not self.program.tags_null:
@@ -63,6 +65,8 @@ class CheckedLowering(ABC):
                 if self.unit.row_counter is not None and not cfg.loops():
                     self._prepare_rows(typed)
             self._has_loops = bool(cfg.loops())
+            if self.program.checks:
+                self.elements = Elements(self, cfg)
         polled = {loop.header for loop in self._waits}
         self.copied_loops = [loop for loop in counted if loop.header not in polled]
         self.loops = Loops(self, self.copied_loops)
@@ -93,18 +97,37 @@ class CheckedLowering(ABC):
     def emit_guards(self, statement: Any) -> tuple[Access, list[Item]] | None:
         """Returns the access that has an index, if any, with the items that passed."""
         if what := self.finder.unchecked(statement):
-            loc, table = statement.loc, self.program.table
-            place = (loc.filename, loc.line, self.unit.source.function(loc))
-            table.unchecked.append(Unchecked(what, *place, table.kernel))
+            self.program.table.unchecked.append(self.unchecked_at(what, statement.loc))
             return None
-        indexed = None
+        indexed, items = None, []
         for access in self.finder.accesses(statement):
             if self.has_positions(access):
                 items = guard(self, statement, access)
                 indexed = None if access.index is None else (access, items)
         if (operation := self.finder.elementwise(statement)) is not None:
             guard_shapes(self, operation)
+        if self.elements is not None:
+            self.elements.before(statement, items)
         return indexed
+
+    def emit_optional_checks(self, statement: Any) -> None:
+        """After the code of a statement that has had `emit_guards`."""
+        if self.elements is not None:
+            self.elements.after(statement)
+
+    def unchecked_at(self, note: str, loc: Any) -> Unchecked:
+        function = self.unit.source.function(loc)
+        return Unchecked(note, loc.filename, loc.line, function, self.program.table.kernel)
+
+    def run(self, function: Any, *args: Any, with_report: bool = False, apart: bool = False) -> Any:
+        """Calls a function of `rules` or `runtime` on words and numbers, and then on the report."""
+        words = [self.words.word(arg) if isinstance(arg, int) else arg for arg in args]
+        found = [self.types.int64] * len(words) + [self.program.report_type] * with_report
+        compiled = runtime_function(self.program.target, function, *found)
+        return self.call_runtime(compiled, words + [self.report] * with_report, apart)
+
+    def check_word(self, word: int) -> Any:
+        return self.launch_word(layout.SPACE + self.program.space_words + word)
 
     def raised_arguments(self, statement: Any) -> tuple[Any, ...]:
         # Values that are only known at run time cannot reach the host.
@@ -146,7 +169,7 @@ class CheckedLowering(ABC):
 
         return purity(self.ir, self.finder, statement, of_helper)
 
-    def _effects(self, statement: Any) -> Effects:
+    def effects(self, statement: Any) -> Effects:
         call = getattr(statement, "value", None)
         if not (isinstance(call, self.ir.Expr) and call.op == "call"):
             return Effects(reads=bool(self.finder.accesses(statement)))
@@ -178,6 +201,27 @@ class CheckedLowering(ABC):
     def report(self) -> Any:
         """The pointer to the thread's report."""
 
+    @property
+    @abstractmethod
+    def thread_state(self) -> Any:
+        """The pointer to the words that the thread keeps for the optional checks."""
+
+    @abstractmethod
+    def element_pointer(self, array: Any, indices: list[Any]) -> Any:
+        """Into a variable, given a word that is in bounds for each axis."""
+
+    @abstractmethod
+    def bits_of(self, number: Any, dtype: Any) -> list[Any]:
+        """A variable as an array of `dtype` would hold it: an unsigned word for each part."""
+
+    @abstractmethod
+    def zero_if(self, number: Any, flag: Any) -> None:
+        """Changes the variable that the current statement has set."""
+
+    @abstractmethod
+    def turns_of_slice(self, array: Any, axis: int, item: Item) -> Turns:
+        """The indices that a slice selects."""
+
     @abstractmethod
     def tag_and_shape(self, array: Any) -> tuple[Any, list[Any]]:
         """Of a variable, as words."""
@@ -203,12 +247,8 @@ class CheckedLowering(ABC):
         """Lowers blocks of IR, by their labels, into new blocks. They will be lowered again."""
 
     @abstractmethod
-    def call_runtime(self, compiled: Any, words: list[Any]) -> Any:
-        """Calls a function of `safeview.runtime`."""
-
-    @abstractmethod
-    def call_recorder(self, compiled: Any) -> None:
-        """Calls `recorder.record`, in a way that keeps it out of the caller's code."""
+    def call_runtime(self, compiled: Any, words: list[Any], apart: bool) -> Any:
+        """With `apart`, the function stays out of the caller's code, and may spoil `layout.LOG`."""
 
     @abstractmethod
     def stop_thread(self) -> None:

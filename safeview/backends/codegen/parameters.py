@@ -53,6 +53,9 @@ class Packer:
             pieces[position] = pack(*encode(leaves[position], position))
         return pieces
 
+    def pack_all(self, leaves: Sequence[Any], space: Sequence[int]) -> bytes:
+        return self.pack(self.pack_arrays(leaves), leaves, space)
+
     def pack(self, arrays: list[bytes], leaves: Sequence[Any], space: Sequence[int]) -> bytes:
         pieces = [*arrays, self._pack_space(*space)]
         for position, pack, encode in self._others:

@@ -4,7 +4,6 @@ from typing import Any
 
 from ...instrument.waits import WaitLoop
 from ...runtime import layout, waiting
-from .program import runtime_function
 
 
 class Polls:
@@ -46,8 +45,5 @@ class Polls:
             stops.stop_if(builder.icmp_signed("==", outcome, builder.word(code)), site)
 
     def _call(self, function: Any, *args: Any) -> Any:
-        lowering, program = self._lowering, self._lowering.program
-        program.waits = True
-        words = [lowering.launch_word(layout.SIGNAL), *args]
-        compiled = runtime_function(program.target, function, *[lowering.types.int64] * len(words))
-        return lowering.call_runtime(compiled, words)
+        self._lowering.program.waits = True
+        return self._lowering.run(function, self._lowering.launch_word(layout.SIGNAL), *args)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...checks import NONE, Checks
 from ...instrument.accesses import AccessFinder
 from ...instrument.bytecode import code_of
 from ...instrument.closures import Closure, Constant
@@ -32,6 +33,7 @@ class Program:
     frozen: dict[int, Any] = field(default_factory=dict)
     space_words: int = 0
     negative: str = "error"
+    checks: Checks = NONE
     # If so, the code was written for plain Numba, and whatever that accepts must work.
     is_implicit: bool = False
     # If so, it is a function of `safeview.runtime`, which seldom runs.
@@ -51,12 +53,26 @@ class Program:
         return self.target.types.CPointer(self.target.types.int64)
 
     @property
+    def check_words(self) -> int:
+        return layout.CHECK_WORDS if self.checks else 0
+
+    @property
+    def launch_words(self) -> int:
+        return layout.SPACE + self.space_words + self.check_words
+
+    @property
+    def root(self) -> "Twin":
+        return next(iter(self._twins.values()))
+
+    @property
     def hidden(self) -> dict[str, Any]:
         """The arguments that every function takes after its own, and passes on."""
         types = self.target.types
         hidden = {f"safeview_slot{at}": found for at, found in enumerate(self.slot_types)}
+        if self.checks:
+            hidden["safeview_state"] = self.report_type
         if self.checked:
-            hidden["safeview_launch"] = types.UniTuple(types.int64, layout.SPACE + self.space_words)
+            hidden["safeview_launch"] = types.UniTuple(types.int64, self.launch_words)
             hidden["safeview_report"] = self.report_type
         return hidden
 
@@ -80,6 +96,8 @@ class Unit:
     pipeline: Any
     effects: Effects = field(default_factory=Effects)
     purity: int = UNIQUE
+    # With an optional check: the positions of the arguments and slots that a plain write can reach.
+    written: frozenset[int] = frozenset()
     result: Any = None
     # Whether each of its statements has passed through `CheckedLowering`.
     is_lowered: bool = False
@@ -239,7 +257,7 @@ def _misuse(unit: Unit) -> Problem | None:
 
 @functools.cache
 def runtime_function(target: Target, function: Callable[..., Any], *args: Any) -> Any:
-    """Numba's compile result for a function of `safeview.runtime`."""
+    """Numba's compile result for a function of `safeview.runtime` or `safeview.rules`."""
     program = Program(target, SiteTable(function.__name__), checked=False, is_runtime=True)
     return program.twin(_runtime_closure(function)).compile(args, None).result
 

@@ -6,7 +6,7 @@ from typing import Any
 from ...instrument.columns import columns_of
 from ...runtime import layout, recorder
 from ...runtime.sites import Site
-from .program import Program, runtime_function
+from .program import Program
 
 # An index and an extent for each axis.
 Axes = Sequence[tuple[Any, Any]]
@@ -63,6 +63,16 @@ class Stops:
             else:
                 builder.branch(self.diversion)
 
+    def note(self, site: Site, tag: Any, axes: Axes, detail: Any, is_mild: Any = None) -> None:
+        """For an optional check. `is_mild` is a word, 0 or 1, if the site has such a variant."""
+        builder = self._lowering.words
+        self._describe(site, builder.or_(tag, builder.word(layout.GOES_ON)), 0, axes)
+        self._store(layout.DETAIL, detail)
+        if is_mild is not None:
+            self._program.table.add_site(site._replace(is_mild=True))
+            self._store(layout.SITE, builder.add(builder.load(self._word(layout.SITE)), is_mild))
+        self._record()
+
     def _describe(self, site: Site, tag: Any, modes: int, axes: Axes) -> None:
         program, builder = self._program, self._lowering.words
         self.can_stop = True
@@ -88,8 +98,7 @@ class Stops:
         program = self._program
         for word in range(layout.SPACE + program.space_words):
             self._store(word, self._lowering.launch_word(word))
-        record = runtime_function(program.target, recorder.record, program.report_type)
-        self._lowering.call_recorder(record)
+        self._lowering.run(recorder.record, with_report=True, apart=True)
 
     def _store(self, word: int, value: Any) -> None:
         self._lowering.words.store(value, self._word(word))

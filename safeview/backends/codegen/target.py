@@ -1,6 +1,7 @@
 """What the adapter of a compiler must supply."""
 
 import inspect
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -144,6 +145,15 @@ class Target(ABC):
         is_python = inspect.isfunction(key)
         is_users = is_python and not str(key.__module__).startswith(("numba", "numpy"))
         return (f"{key.__module__}." if is_users else "") + name.rpartition(".")[2]
+
+    def declared_space(self, function_type: Any) -> str | None:
+        """`shared` or `local`, for the function that declares such an array."""
+        key = getattr(function_type, "typing_key", None)
+        name = f"{getattr(key, '__module__', '')}.{getattr(key, '__qualname__', '')}"
+        if callee := callee_of(function_type):
+            name = callee.name
+        found = re.search(r"\b(shared|local)\.array$", name)
+        return found[1] if found else None
 
     def can_type(self, value: Any) -> bool:
         self.typing_context.refresh()

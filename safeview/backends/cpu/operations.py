@@ -25,12 +25,16 @@ def _maximum(builder: Any, base: Any, word: Any, value: Any) -> Any:
 
 
 def _compare_and_swap(builder: Any, base: Any, word: Any, expected: Any, value: Any) -> Any:
-    outcome = builder.cmpxchg(_pointer(builder, base, word), expected, value, "acq_rel", "acquire")
+    outcome = builder.cmpxchg(_pointer(builder, base, word), expected, value, "seq_cst", "seq_cst")
     return builder.extract_value(outcome, 0)
 
 
 def _load(builder: Any, base: Any, word: Any) -> Any:
-    return builder.load_atomic(_pointer(builder, base, word), "monotonic", 8)
+    return builder.load_atomic(_pointer(builder, base, word), "seq_cst", 8)
+
+
+def _peek(builder: Any, address: Any) -> Any:
+    return builder.zext(builder.load(builder.inttoptr(address, _INT.as_pointer())), WORD)
 
 
 def _store(builder: Any, base: Any, word: Any, value: Any) -> None:
@@ -55,6 +59,11 @@ OPERATIONS: dict[str, Any] = {
     "add": _add,
     "maximum": _maximum,
     "compare_and_swap": _compare_and_swap,
+    "swap_if": _compare_and_swap,
+    "peek": _peek,
+    "block": lambda builder, given: given,
+    "thread": lambda builder: None,
+    "shared_base": lambda builder: None,
     "load": _load,
     "store": _store,
     "fence": _fence,

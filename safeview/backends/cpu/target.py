@@ -108,16 +108,16 @@ class CpuTarget(LlvmTarget):
     def call_convention(self, fndesc: Any) -> Any:
         return self.target_context.call_conv
 
-    def call_recorder(self, lowering: Any, compiled: Any, report: Any) -> None:
+    def call_apart(self, lowering: Any, compiled: Any, result: Any, words: list[Any]) -> None:
         # By address, so that the code is optimised once and not with every kernel.
         builder, fndesc = lowering.builder, compiled.fndesc
         convention = self.call_convention(fndesc)
         address = compiled.library.get_pointer_to_function(fndesc.llvm_func_name)
         function_type = convention.get_function_type(fndesc.restype, fndesc.argtypes)
         callee = builder.inttoptr(WORD(address), function_type.as_pointer())
-        # It returns nothing and cannot raise. Slots for those would be cleared on the hot path.
-        unused = [builder.bitcast(report, found) for found in function_type.args[:2]]
-        builder.call(callee, [*unused, report])
+        # The second is for an exception, which it cannot raise.
+        slots = [builder.bitcast(result, found) for found in function_type.args[:2]]
+        builder.call(callee, [*slots, *words])
 
     def stop_thread(self, builder: Any) -> None:
         builder.ret(_STOPPED)

@@ -110,6 +110,15 @@ def allow_shared_bytes(function: Any, size: int) -> bool:
     return not api.cuFuncSetAttribute(function, limit, size)[0]
 
 
+def static_shared_bytes(function: Any) -> int:
+    size = api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES
+    return int(check(api.cuFuncGetAttribute(size, function)))
+
+
+def wait_for(stream: int) -> None:
+    check(api.cuStreamSynchronize(stream))
+
+
 def order(earlier: int, later: int) -> None:
     """Makes the work queued on one stream from now on follow what another holds now."""
     if earlier == later or (earlier in LEGACY_STREAMS and _follows_legacy_stream(later)):

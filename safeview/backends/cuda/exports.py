@@ -3,10 +3,18 @@
 import cupy
 
 from .arrays import as_cupy, copy_bytes, empty_pinned, is_lent, is_pinned, outside_allocation
+from .check_memory import fill, lookalike_table, shadow_memory
 from .device import current_device
-from .driver import best_block_size, current_context_id, order
+from .driver import (
+    best_block_size,
+    current_context_id,
+    is_capturing,
+    order,
+    static_shared_bytes,
+    wait_for,
+)
 from .staging import GpuStaging
-from .streams import follow_producers, select_stream, wait_for_stream
+from .streams import follow_producers, select_stream, stream_of, wait_for_stream
 
 __all__ = [
     "GpuStaging",
@@ -17,11 +25,18 @@ __all__ = [
     "current_context_id",
     "current_device",
     "empty_pinned",
+    "fill",
     "follow_producers",
+    "is_capturing",
     "is_lent",
     "is_pinned",
+    "lookalike_table",
     "order",
     "outside_allocation",
     "select_stream",
+    "shadow_memory",
+    "static_shared_bytes",
+    "stream_of",
+    "wait_for",
     "wait_for_stream",
 ]

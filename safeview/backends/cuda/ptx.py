@@ -56,11 +56,44 @@ def _store_place(builder: GpuBuilder, base: Any, word: Any) -> None:
         _store(builder, base, builder.add(word, builder.word(offset)), value)
 
 
-OPERATIONS: dict[str, Any] = {
+def _instruction(text: str, constraints: str) -> Callable[..., Any]:
+    return lambda builder, *words: builder.assembly(text, constraints, *words)
+
+
+_LIVE_LANES = (
+    "{ .reg .b32 m; .reg .pred p; cvt.u32.u64 m, $1; setp.eq.u32 p, m, m; "
+    "vote.sync.ballot.b32 $0, p, m; }"
+)
+_SHUFFLE = (
+    "{ .reg .b32 m, v, l; cvt.u32.u64 m, $1; cvt.u32.u64 v, $2; cvt.u32.u64 l, $3; "
+    "shfl.sync.idx.b32 $0, v, l, 31, m; }"
+)
+# From Hopper on, CUDA keeps the first KiB for itself, and an address has the block's place in
+# its cluster.
+_SHARED_BASE = "{ .reg .b64 a; mov.u64 a, 0; cvta.shared.u64 $0, a; }"
+_SHARED_BASE_IN_CLUSTER = (
+    "{ .reg .b32 r, b; .reg .b64 a; mov.u32 r, %cluster_ctarank; "
+    "mapa.shared::cluster.u32 b, 1024, r; cvt.u64.u32 a, b; cvta.shared.u64 $0, a; }"
+)
+
+
+def operations(compute_capability: tuple[int, int]) -> dict[str, Any]:
+    base = _SHARED_BASE_IN_CLUSTER if compute_capability >= (9, 0) else _SHARED_BASE
+    return _OPERATIONS | {"shared_base": _instruction(base, "=l")}
+
+
+_OPERATIONS: dict[str, Any] = {
     "add": _global_access("atom.global.add.u64 $0, [$1], $2;"),
     "maximum": _global_access("atom.global.max.s64 $0, [$1], $2;"),
     # With a fence in the recorder instead, ptxas makes all of a kernel's atomics wait for a result.
     "compare_and_swap": _global_access("atom.acq_rel.gpu.global.cas.b64 $0, [$1], $2, $3;"),
+    "swap_if": _global_access("atom.global.cas.b64 $0, [$1], $2, $3;"),
+    "peek": _instruction("ld.volatile.u32 $0, [$1];", "=r,l,~{memory}"),
+    "store_shared": _instruction("st.u64 [$0], $1;", "l,l,~{memory}"),
+    "live_lanes": _instruction(_LIVE_LANES, "=r,l"),
+    "shuffle": _instruction(_SHUFFLE, "=r,l,l,l"),
+    "block": lambda builder, given: rank(builder, "ctaid"),
+    "thread": lambda builder: rank(builder, "tid"),
     "load": _global_access("ld.volatile.global.u64 $0, [$1];"),
     "store": _store,
     "fence": lambda builder: builder.assembly("membar.gl;", "~{memory}"),

@@ -17,7 +17,7 @@ def follow_producers(arrays: Iterable[Any], stream: int | None) -> int:
     stream = of_cupy if stream is None else stream
     followed = [None, stream]
     for array in arrays:
-        producer: Any = of_cupy if isinstance(array, cupy.ndarray) else _stream_of(array)
+        producer: Any = of_cupy if isinstance(array, cupy.ndarray) else stream_of(array)
         if producer not in followed:
             driver.order(producer, stream)
             followed.append(producer)
@@ -34,10 +34,12 @@ def select_stream(handle: int) -> Any:
 
 def wait_for_stream() -> None:
     """For CuPy's current one. Its own `synchronize` raises faults in a whole-program run."""
-    driver.check(driver.api.cuStreamSynchronize(cupy.cuda.get_current_stream().ptr))
+    driver.wait_for(cupy.cuda.get_current_stream().ptr)
 
 
-def _stream_of(array: Any) -> int | None:
+def stream_of(array: Any) -> int | None:
+    if isinstance(array, cupy.ndarray):
+        return int(cupy.cuda.get_current_stream().ptr)
     if type(array).__name__ == "DeviceNDArray":  # Of either compiler.
         return None if array.stream == 0 else int(array.stream)
     if is_instance_of(array, "torch", "Tensor"):

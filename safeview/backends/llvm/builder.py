@@ -32,6 +32,20 @@ class LlvmBuilder:
     def word_at(self, pointer: Any, offset: int) -> Any:
         return self.plain.gep(pointer, [WORD(offset)])
 
+    def address_of(self, element: Any) -> Any:
+        return self.plain.ptrtoint(element, WORD)
+
+    def bits_at(self, element: Any, offset: Any, size: int) -> Any:
+        return self.plain.zext(self.plain.load(self._bytes_at(element, offset, size)), WORD)
+
+    def store_bits(self, word: Any, element: Any, offset: Any, size: int) -> None:
+        bits = self.plain.trunc(word, ir.IntType(8 * size))
+        self.plain.store(bits, self._bytes_at(element, offset, size))
+
+    def _bytes_at(self, element: Any, offset: Any, size: int) -> Any:
+        first = self.plain.gep(self.plain.bitcast(element, cgutils.voidptr_t), [offset])
+        return self.plain.bitcast(first, ir.IntType(8 * size).as_pointer())
+
     def branch_unlikely(self, flag: Any, if_set: Any, otherwise: Any) -> None:
         self.plain.cbranch(flag, if_set, otherwise).set_weights([1, 99])
 

@@ -19,6 +19,10 @@ def known_small(builder: Any, number: Any) -> Any:
     return builder.and_(number, WORD(_SMALL - 1))
 
 
+def _allocate(builder: Any, words: int) -> Any:
+    return builder.bitcast(builder.alloca(ir.ArrayType(WORD, words)), WORD.as_pointer())
+
+
 class LlvmEntry(Entry):
     def __init__(self, root: Unit) -> None:
         super().__init__(root)
@@ -33,8 +37,8 @@ class LlvmEntry(Entry):
         self._values = list(self._packer.from_arguments(builder, parameters[:flattened]))
         self._take_words(self._target.builder_class(builder), parameters[flattened:])
         if self._program.checked:
-            report = builder.alloca(ir.ArrayType(WORD, self._report_words))
-            self._report = builder.bitcast(report, WORD.as_pointer())
+            self._report = _allocate(builder, self._report_words)
+            self._state = [_allocate(builder, layout.STATE_WORDS)] if self._program.checks else []
 
     def row_indices(self, coordinates: list[Any], is_strided: bool, row_passed: bool) -> list[Any]:
         if self._program.checked or not row_passed:
@@ -76,5 +80,5 @@ class LlvmEntry(Entry):
         args = indices + self._values
         if self._program.checked:
             launch = self._launch_words(position, layout.ROW_PASSED * row_passed)
-            args += [cgutils.pack_array(self._plain, launch), self._report]
+            args += [*self._state, cgutils.pack_array(self._plain, launch), self._report]
         return self._target.call(self._plain, self._root.result.fndesc, args)[0]

@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir as llvm
 from numba.core import cgutils, imputils, types
+from numba.cpython import slicing
 
 from ...instrument.loops import PURE, CountedLoop
 from ...report.text import exception_message, unpack_message
 from ...runtime import layout
 from ..codegen.affine import Turns
 from ..codegen.callees import WordOperation, callee_of
+from ..codegen.entry import unravel
 from ..codegen.guards import Item
 from ..codegen.lowering import CheckedLowering
 from ..codegen.program import Unit
@@ -72,6 +74,7 @@ class LlvmLowering(CheckedLowering, Base):
         if (indexed := self.emit_guards(inst)) and indexed[0].subscript:
             self._index = self._joined(indexed[0].index, indexed[1])
         super().lower_inst(inst)
+        self.emit_optional_checks(inst)
         self._catch_exceptions(inst, [first_block, *self.function.blocks[known_blocks:]])
 
     def lower_getitem(self, resty: Any, expr: Any, value: Any, index: Any, signature: Any) -> Any:
@@ -111,14 +114,34 @@ class LlvmLowering(CheckedLowering, Base):
     def report(self) -> Any:
         return self.fnargs[-1]
 
-    def tag_and_shape(self, array: Any) -> tuple[Any, list[Any]]:
-        context, builder = self.context, self.builder
-        array_type, value = self._load(array)
-        is_flat = isinstance(array_type, types.NumpyFlatType)
+    @property
+    def thread_state(self) -> Any:
+        return self.fnargs[-3]
+
+    def element_pointer(self, array: Any, indices: list[Any]) -> Any:
+        builder, (array_type, fields, is_flat) = self.builder, self._fields(array)
         if is_flat:
-            value = context.make_helper(builder, array_type, value).array
-            array_type = array_type.array_type
-        fields = context.make_array(array_type)(context, builder, value)
+            indices = unravel(self.words, indices[0], cgutils.unpack_tuple(builder, fields.shape))
+        return cgutils.get_item_pointer(self.context, builder, array_type, fields, indices)
+
+    def bits_of(self, number: Any, dtype: Any) -> list[Any]:
+        builder = self.builder
+        data = self.context.get_value_as_data(builder, dtype, self._cast_var(number, dtype))
+        parts = cgutils.unpack_tuple(builder, data, 2) if dtype in types.complex_domain else [data]
+        bits = llvm.IntType(8 * self.context.get_abi_sizeof(parts[0].type))
+        return [builder.zext(builder.bitcast(part, bits), WORD) for part in parts]
+
+    def zero_if(self, number: Any, flag: Any) -> None:
+        value = self.loadvar(number.name)
+        self.storevar(self.builder.select(flag, value.type(None), value), number.name)
+
+    def turns_of_slice(self, array: Any, axis: int, item: Item) -> Turns:
+        bounds = self.context.make_helper(self.builder, item.type, item.value)
+        slicing.fix_slice(self.builder, bounds, self.tag_and_shape(array)[1][axis])
+        return Turns(bounds.start, bounds.step, slicing.get_slice_length(self.builder, bounds))
+
+    def tag_and_shape(self, array: Any) -> tuple[Any, list[Any]]:
+        builder, (array_type, fields, is_flat) = self.builder, self._fields(array)
         shape = [fields.nitems] if is_flat else cgutils.unpack_tuple(builder, fields.shape)
         # In Numba's other buffers, `parent` is a real pointer or absent.
         is_tagged = isinstance(array_type, types.Array)
@@ -167,12 +190,13 @@ class LlvmLowering(CheckedLowering, Base):
             self.builder.position_at_end(block)
             super().lower_block(self.blocks[label])
 
-    def call_runtime(self, compiled: Any, words: list[Any]) -> Any:
+    def call_runtime(self, compiled: Any, words: list[Any], apart: bool) -> Any:
+        if apart:
+            # The result goes over the report. A slot of its own would be cleared on the hot path.
+            self._target.call_apart(self, compiled, self.report, words)
+            return self.builder.load(self.report)
         self.library.add_linking_library(compiled.library)
         return self._target.call(self.builder, compiled.fndesc, words)[1]
-
-    def call_recorder(self, compiled: Any) -> None:
-        self._target.call_recorder(self, compiled, self.report)
 
     def stop_thread(self) -> None:
         self._exits.add(self.builder.block)
@@ -181,6 +205,15 @@ class LlvmLowering(CheckedLowering, Base):
     def _load(self, variable: Any) -> tuple[Any, Any]:
         plain = self.finder.type_of(variable)
         return plain, self._cast_var(variable, plain)
+
+    def _fields(self, array: Any) -> tuple[Any, Any, bool]:
+        """The type and the structure of an array, and whether the variable is its `flat`."""
+        array_type, value = self._load(array)
+        if is_flat := isinstance(array_type, types.NumpyFlatType):
+            value = self.context.make_helper(self.builder, array_type, value).array
+            array_type = array_type.array_type
+        fields = self.context.make_array(array_type)(self.context, self.builder, value)
+        return array_type, fields, is_flat
 
     def _widen(self, item_type: Any, value: Any) -> Item:
         context, builder = self.context, self.builder

@@ -42,7 +42,8 @@ class LlvmTarget(Target):
     def call_convention(self, fndesc: Any) -> Any: ...
 
     @abstractmethod
-    def call_recorder(self, lowering: Any, compiled: Any, report: Any) -> None: ...
+    def call_apart(self, lowering: Any, compiled: Any, result: Any, words: list[Any]) -> None:
+        """Calls a function of `safeview.runtime`, and does not inline it. `result` is a pointer."""
 
     @abstractmethod
     def stop_thread(self, builder: Any) -> None: ...

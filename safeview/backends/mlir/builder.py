@@ -67,14 +67,25 @@ class MlirBuilder:
             return llvm.alloca(llvm.PointerType.get(), size, element)
 
     def word_at(self, pointer: Any, offset: int) -> Pointer:
-        with self.point:
-            return Pointer(llvm_ptr_add_bytes(pointer, self.word(8 * offset)), mlir_types.i64())
+        return self._bytes_at(pointer, self.word(8 * offset), 8)
 
     def load(self, pointer: Pointer) -> Any:
         return llvm.load(pointer.pointee, pointer.address, ip=self.point)
 
     def store(self, value: Any, pointer: Pointer) -> None:
         llvm.store(value, pointer.address, ip=self.point)
+
+    def address_of(self, element: Any) -> Any:
+        return llvm.ptrtoint(mlir_types.i64(), element, ip=self.point)
+
+    def bits_at(self, element: Any, offset: Any, size: int) -> Any:
+        return self.widened(self.load(self._bytes_at(element, offset, size)))
+
+    def store_bits(self, word: Any, element: Any, offset: Any, size: int) -> None:
+        pointer = self._bytes_at(element, offset, size)
+        self.store(
+            arith.trunci(pointer.pointee, word, ip=self.point) if size < 8 else word, pointer
+        )
 
     def append_basic_block(self, name: str, *argument_types: Any) -> Any:
         return self._entry.region.blocks.append(*argument_types)
@@ -148,14 +159,14 @@ class MlirBuilder:
 
     def register(self, name: str) -> Any:
         read = getattr(nvvm, "read_ptx_sreg_" + name.replace(".", "_"))
-        return self._widened(read(ip=self.point))
+        return self.widened(read(ip=self.point))
 
     def assembly(self, text: str, constraints: str, *words: Any) -> Any:
         bits = _OUTPUT_BITS.get(constraints[:2])
         output = bits and ir.IntegerType.get_signless(bits)
         with self.point:
             result = llvm.inline_asm(output, words, text, constraints, has_side_effects=True)
-        return self._widened(result) if bits else None
+        return self.widened(result) if bits else None
 
     def opaque(self, word: Any) -> Any:
         """The same word, of which LLVM knows nothing, and ptxas all."""
@@ -167,11 +178,15 @@ class MlirBuilder:
                 reduction_op=nvvm.BarrierReduction.POPC,
                 reduction_predicate=arith.trunci(mlir_types.i32(), word),
             )
-        return self._widened(count)
+        return self.widened(count)
 
-    def _widened(self, integer: Any) -> Any:
+    def widened(self, integer: Any) -> Any:
         is_word = integer.type.width == 64
         return integer if is_word else arith.extui(mlir_types.i64(), integer, ip=self.point)
+
+    def _bytes_at(self, base: Any, offset: Any, size: int) -> Pointer:
+        with self.point:
+            return Pointer(llvm_ptr_add_bytes(base, offset), ir.IntegerType.get_signless(8 * size))
 
     def _compare(self, sign: str, operator: str, left: Any, right: Any) -> Any:
         name = _EQUALITIES.get(operator) or sign + _ORDERINGS[operator]

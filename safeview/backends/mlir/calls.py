@@ -23,7 +23,7 @@ class CallLowering(CheckedLowering, GPULower):
     """A callee is only declared here. `callees` has the lowerings that the kernel must link."""
 
     words: MlirBuilder
-    is_recorder = False
+    is_kept_apart = False
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -37,14 +37,14 @@ class CallLowering(CheckedLowering, GPULower):
     def report(self) -> Any:
         return self._parameters()[-1]
 
-    def call_runtime(self, compiled: Any, words: list[Any]) -> Any:
+    @property
+    def thread_state(self) -> Any:
+        return self._parameters()[self._position_from_end(-1)]
+
+    def call_runtime(self, compiled: Any, words: list[Any], apart: bool) -> Any:
+        lowering_of(compiled).is_kept_apart |= apart
         results = self._call(lowering_of(compiled), words)
         return results[0] if results else None
-
-    def call_recorder(self, compiled: Any) -> None:
-        recorder = lowering_of(compiled)
-        recorder.is_recorder = True
-        self._call(recorder, [self.report])
 
     def lower_call_expr_assign(
         self, target: Any, fn: Any, args: list[Any], kws: Any, expr: Any = None
@@ -110,7 +110,7 @@ class CallLowering(CheckedLowering, GPULower):
 
     def _position_from_end(self, word: int) -> int:
         """The launch words are the last parameters but for the report."""
-        return word - layout.SPACE - self.program.space_words - 1
+        return word - self.program.launch_words - 1
 
     def _parameters(self) -> list[Any]:
         return list(self.mlir_funcOp.entry_block.arguments)

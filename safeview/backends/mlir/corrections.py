@@ -62,12 +62,9 @@ def sliced(lowering: Any, array: Any, items: list[Item]) -> Any:
     offsets, sizes, steps, differences = [], [], [], []
     for axis, (_, value) in enumerate(items):
         with builder.point:
-            if isinstance(value, slice):
-                parts = (value.start, value.stop, value.step)
-                value = Slice(*(None if part is None else index_of(part) for part in parts))
-            if isinstance(value, Slice):
-                start, _, step, size = _slice_bounds(lowering, array, value, axis)
-                differences += _differences(builder, array, axis, value, start, size)
+            if isinstance(value, slice | Slice):
+                given, start, step, size = slice_bounds(lowering, array, value, axis)
+                differences += _differences(builder, array, axis, given, start, size)
             else:
                 start, step, size = index_of(value), index_of(1), index_of(1)
         offsets.append(start)
@@ -82,6 +79,15 @@ def sliced(lowering: Any, array: Any, items: list[Item]) -> Any:
             steps.append(index_of(1))
             dropped.append(False)
         return _rank_reducing_subview(array, offsets, sizes, steps, dropped)
+
+
+def slice_bounds(lowering: Any, array: Any, given: Any, axis: int) -> tuple[Any, Any, Any, Any]:
+    """The slice in the compiler's form, then the start, step and number of its indices."""
+    if isinstance(given, slice):
+        parts = (given.start, given.stop, given.step)
+        given = Slice(*(None if part is None else index_of(part) for part in parts))
+    start, _, step, size = _slice_bounds(lowering, array, given, axis)
+    return given, start, step, size
 
 
 def _differences(builder: Any, array: Any, axis: int, given: Any, start: Any, size: Any) -> Any:

@@ -27,7 +27,7 @@ def _stop_instead(lowering: Any, operation: Any, message: str) -> None:
     with lowering.words.before(operation):
         fast = lowering.loops.fast
         if fast is not None and fast.speculates:
-            lowering.words.store(lowering.words.flag(True), fast.was_bad)
+            fast.doubt(lowering.words.flag(True))
         else:
             lowering.stops.record(lowering.stops.site("exception", message=message))
             ptx.exit_thread(lowering.words)

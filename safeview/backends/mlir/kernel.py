@@ -13,6 +13,7 @@ from numba_cuda_mlir.numba_cuda import types
 from numba_cuda_mlir.numba_cuda.cudadrv.driver import CudaAPIError
 
 from ...instrument.problems import NotLaunched
+from ...runtime import layout
 from ..codegen.entry import Entry
 from ..codegen.program import Unit
 from ..cuda.kernel import CudaKernel, emit_thread
@@ -88,7 +89,7 @@ class MlirKernel(CudaKernel):
                 clone = operation.clone()
                 if name in ours and isinstance(operation, func.FuncOp):
                     clone.attributes["sym_visibility"] = ir.StringAttr.get("private")
-                    if ours[name].is_recorder and options["lto"] and options["opt_level"]:
+                    if ours[name].is_kept_apart and options["lto"] and options["opt_level"]:
                         _forbid_inlining(clone)
             kernel = root.mlir_funcOp if self.is_plain else self._emit_entry()
         self.name = kernel.attributes["sym_name"].value
@@ -126,6 +127,8 @@ class _MlirEntry(Entry):
 
     def call_root(self, indices: list[Any], position: Any) -> None:
         args, function = indices + self._values, self._function
+        if self._program.checks:
+            args.append(self._mlir.allocate(mlir_types.i64(), layout.STATE_WORDS))
         if self._program.checked:
             report = self._mlir.allocate(mlir_types.i64(), self._report_words)
             args += [*self._launch_words(position), report]
@@ -149,7 +152,8 @@ def _forbid_inlining(function: Any) -> None:
     with builder.before(function.entry_block.operations[0]):
         never = scf.IfOp(builder.is_zero(builder.opaque(builder.word(1))), ip=builder.point)
     builder.position_at_end(never.then_block)
-    func.CallOp([], function.name.value, list(function.arguments), ip=builder.point)
+    results, arguments = function.type.results, list(function.arguments)
+    func.CallOp(results, function.name.value, arguments, ip=builder.point)
     builder.assembly("", "~{memory}")  # Or it could be a tail call, and become a loop.
     scf.YieldOp([], ip=builder.point)
 

@@ -25,7 +25,7 @@ from ..codegen.guards import Item
 from ..cuda import ptx
 from . import additions, memrefs
 from .builder import MlirBuilder
-from .calls import CallLowering
+from .elements import ElementLowering
 from .errors import catch_errors
 from .statements import guard_and_correct
 
@@ -33,7 +33,7 @@ from .statements import guard_and_correct
 _VIEWS = ("asarray", "ravel", "reshape", "transpose", "view")
 
 
-class MlirLowering(CallLowering):
+class MlirLowering(ElementLowering):
     def lower_function_body(self) -> None:
         self.plan_checks(may_copy_loops=not self._debug_full)
         self.begin_checks(MlirBuilder(self.mlir_funcOp.entry_block))
@@ -99,6 +99,7 @@ class MlirLowering(CallLowering):
             self._pass_tag_on(inst)
             catch_errors(self, inst, self._error_pointers)
             self._error_pointers.clear()
+            self.emit_optional_checks(inst)
 
     def _pass_tag_on(self, inst: Any) -> None:
         """Rows and slices keep their tag, but the other views are made anew."""
@@ -114,10 +115,9 @@ class MlirLowering(CallLowering):
         # The address of a local array must not be read as a tag, or it could not be in registers.
         tag = self.words.word(0) if source is None else self.tag_and_shape(source)[0]
         with self.words.point:
-            tagged = memrefs.with_tag(self.words, self.load_var(inst.target), tag)
-            if self.var_assign_count[inst.target.name] == 1:
-                del self.varmap[inst.target.name]
-            self.store_var(inst.target, tagged)
+            self.replace_var(
+                inst.target, memrefs.with_tag(self.words, self.load_var(inst.target), tag)
+            )
 
     def lower_cast(self, source_type: Any, target_type: Any, value: Any) -> Any:
         cast = super().lower_cast(source_type, target_type, value)

@@ -28,7 +28,7 @@ def tag_of(builder: MlirBuilder, array: Any) -> Any:
         allocated = llvm.extractvalue(llvm.PointerType.get(), _descriptor(array), [_ALLOCATED])
         word = llvm.ptrtoint(mlir_types.i64(), allocated)
     # Shared and constant arrays have a real address there.
-    is_tag = builder.icmp_unsigned("<", word, builder.word(layout.WARNING))
+    is_tag = builder.icmp_signed("<", word, builder.word(layout.WARNING))
     return builder.select(is_tag, word, builder.word(0))
 
 

@@ -63,7 +63,6 @@ class _CheckedBackend(MLIRBackend):
 class MlirTarget(Target):
     name = "GPU with numba-cuda-mlir"
     stretches_axes = False
-    operations = ptx.OPERATIONS
     analysis = analysis
     config_stack = targetconfig.ConfigStack
     ir = ir
@@ -79,6 +78,7 @@ class MlirTarget(Target):
     compiler_lock = global_compiler_lock
 
     def __init__(self, compute_capability: tuple[int, int]) -> None:
+        self.operations = ptx.operations(compute_capability)
         register_lowering()
         mlir_target.ensure_initialized()
         self.typing_context = mlir_target.typing_context

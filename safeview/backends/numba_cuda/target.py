@@ -51,7 +51,6 @@ class _Pipeline(compiler.CUDACompiler):
 class NumbaCudaTarget(LlvmTarget):
     name = "GPU"
     builder_class = NvvmBuilder
-    operations = ptx.OPERATIONS
     config_stack = targetconfig.ConfigStack
     ir = ir
     ir_utils = ir_utils
@@ -65,6 +64,7 @@ class NumbaCudaTarget(LlvmTarget):
     def __init__(self, compute_capability: tuple[int, int]) -> None:
         entrypoints.init_all()
         self.compute_capability = compute_capability
+        self.operations = ptx.operations(compute_capability)
         self.typing_context = cuda_target.typing_context
         self.target_context = cuda_target.target_context
         self.target_context.refresh()
@@ -115,16 +115,15 @@ class NumbaCudaTarget(LlvmTarget):
     def call_convention(self, fndesc: Any) -> Any:
         return fndesc.call_conv
 
-    def call_recorder(self, lowering: Any, compiled: Any, report: Any) -> None:
+    def call_apart(self, lowering: Any, compiled: Any, result: Any, words: list[Any]) -> None:
         attributes = compiled.library.get_function(compiled.fndesc.llvm_func_name).attributes
         # A kernel is given the registers of its hungriest callee, and unrolling takes many.
         for attribute in ("noinline", "optsize", "minsize"):
             attributes.add(attribute)
         lowering.library.add_linking_library(compiled.library)
-        # The result goes over the report. A slot of its own would be cleared on the hot path.
         builder = lowering.builder
         callee = self.declare(builder.module, compiled.fndesc)
-        builder.call(callee, [builder.bitcast(report, callee.args[0].type), report])
+        builder.call(callee, [builder.bitcast(result, callee.args[0].type), *words])
 
     def stop_thread(self, builder: Any) -> None:
         ptx.exit_thread(builder)

@@ -1,7 +1,9 @@
 """The arrays that a simulated kernel sees."""
 
+import functools
 import sys
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from types import FrameType
 from typing import Any
 
@@ -9,22 +11,25 @@ import numpy as np
 from numba.cuda.simulator.kernelapi import FakeCUDAAtomic
 
 from ...runtime import layout
+from .elements import Scratch
 from .monitor import Monitor
 from .subscripts import algorithm_in
 
 _ATOMICS = FakeCUDAAtomic()
 
 
-def checked_array(array: np.ndarray, monitor: Monitor, tag: int = 0) -> "CheckedArray":
-    checked = array.view(CheckedArray)
-    checked._monitor, checked._tag = monitor, tag
+def checked_array(
+    array: np.ndarray, monitor: Monitor, tag: int = 0, scratch: Scratch | None = None
+) -> "CheckedArray":
+    checked = array.view(CheckedArray if monitor.elements is None else WatchedArray)
+    checked._monitor, checked._tag, checked._scratch = monitor, tag, scratch
     return checked
 
 
-def for_kernel(value: Any, monitor: Monitor, tag: int = 0) -> Any:
+def for_kernel(value: Any, monitor: Monitor, tag: int = 0, scratch: Scratch | None = None) -> Any:
     """A value that was read from an array, or that the kernel captures."""
     if isinstance(value, np.ndarray):
-        return checked_array(value, monitor, tag)
+        return checked_array(value, monitor, tag, scratch)
     if isinstance(value, np.void):
         return Record(value, monitor)
     # Numba computes with 64 bits, where NumPy would overflow the element's own type.
@@ -43,6 +48,7 @@ def _converted(value: Any, dtype: np.dtype[Any]) -> Any:
 class CheckedArray(np.ndarray):
     _monitor: Monitor
     _tag: int
+    _scratch: Scratch | None
 
     def __array_finalize__(self, source: Any) -> None:
         vars(self).update(getattr(source, "__dict__", ()))
@@ -60,7 +66,7 @@ class CheckedArray(np.ndarray):
     def __iter__(self) -> Iterator[Any]:
         if self._tag & layout.NULL:
             self._monitor.check(sys._getframe(1), "read", self._tag, self.shape, ())
-        return (for_kernel(item, self._monitor, self._tag) for item in self.view(np.ndarray))
+        return (self.load((at,)) for at in range(len(self)))
 
     def __getattr__(self, name: str) -> Any:
         if name not in (self.dtype.names or ()):
@@ -90,15 +96,30 @@ class CheckedArray(np.ndarray):
         if not isinstance(index, str):
             records = self.dtype.names is not None
             index = self._monitor.check(frame, "read", self._tag, self.shape, index, False, records)
-        value = self.view(np.ndarray)[index]
+        value = self.load(index)
         if isinstance(value, np.bool_) and algorithm_in(frame):
             return bool(value)  # Numba adds these as Python does, and NumPy with `or`.
-        return for_kernel(value, self._monitor, self._tag)
+        return value
+
+    def load(self, index: Any) -> Any:
+        """With an index that has passed."""
+        plain = self.view(np.ndarray)
+        if not isinstance(value := plain[index], np.ndarray):
+            with self.touching("read", index) as is_unwritten:
+                value = np.zeros((), self.dtype)[()] if is_unwritten else plain[index]
+        return for_kernel(value, self._monitor, self._tag, self._scratch)
+
+    def touching(self, access: str, index: Any, *details: Any) -> AbstractContextManager[bool]:
+        """See `Elements.touching`."""
+        return nullcontext(False)
 
     def write(self, frame: FrameType, index: Any, value: Any, is_method: bool = False) -> None:
         if not isinstance(index, str):
             index = self.check_write(frame, "write", self.shape, index, is_method)
-        self.view(np.ndarray)[index] = _converted(value, self.dtype)
+        with value.touching("read", ...) if isinstance(value, CheckedArray) else nullcontext():
+            value = _converted(value, self.dtype)
+        with self.touching("write", index, is_method):
+            self.view(np.ndarray)[index] = value
 
     def update(
         self, frame: FrameType, atomic: str, index: Any, values: list[Any], is_method: bool = False
@@ -106,8 +127,9 @@ class CheckedArray(np.ndarray):
         self._monitor.poll()
         index = self.check_write(frame, "atomic", self.shape, index, is_method)
         operands = [_converted(value, self.dtype) for value in values]
-        old = getattr(_ATOMICS, atomic)(self.view(np.ndarray), index, *operands)
-        return for_kernel(old, self._monitor)
+        with self.touching("atomic", index, is_method, (atomic, operands[-1])) as is_unwritten:
+            old = getattr(_ATOMICS, atomic)(self.view(np.ndarray), index, *operands)
+        return for_kernel(self.dtype.type(0) if is_unwritten else old, self._monitor)
 
     def check_write(
         self, frame: FrameType, access: str, shape: tuple[int, ...], index: Any, is_method: bool
@@ -117,25 +139,65 @@ class CheckedArray(np.ndarray):
         return self._monitor.check(frame, access, self._tag, shape, index, is_method)
 
 
+class WatchedArray(CheckedArray):
+    """One of a launch that has an optional check."""
+
+    def touching(self, access: str, index: Any, *details: Any) -> AbstractContextManager[bool]:
+        return self._monitor.elements.touching(access, self, index, *details)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **options: Any) -> Any:
+        outputs, is_method = options.get("out", ()), method != "__call__"
+        with ExitStack() as stack:
+            for access, arrays in (("read", inputs), ("write", outputs)):
+                for array in (each for each in arrays if isinstance(each, WatchedArray)):
+                    stack.enter_context(array.touching(access, ..., is_method))
+            options |= {"out": tuple(map(_unwatched, outputs))} if outputs else {}
+            result = getattr(ufunc, method)(*map(_unwatched, inputs), **options)
+        return outputs[0] if len(outputs) == 1 else result
+
+    def fill(self, value: Any) -> None:
+        with self.touching("write", ..., True):
+            super().fill(value)
+
+    def _reading_all(self, method: str, *args: Any, **options: Any) -> Any:
+        with self.touching("read", ..., True):
+            return getattr(super(), method)(*args, **options)
+
+    argmax, argmin, item = (
+        functools.partialmethod(_reading_all, "argmax"),
+        functools.partialmethod(_reading_all, "argmin"),
+        functools.partialmethod(_reading_all, "item"),
+    )
+
+
+def _unwatched(value: Any) -> Any:
+    return value.view(CheckedArray) if isinstance(value, WatchedArray) else value
+
+
 class Flat:
     def __init__(self, array: CheckedArray) -> None:
-        self._array, self._flat = array, array.view(np.ndarray).flat
+        self._array = array
 
     def __len__(self) -> int:
         return self._array.size
 
     def __iter__(self) -> Iterator[Any]:
-        return (for_kernel(item, self._array._monitor) for item in self._flat.base.flat)
+        return map(self._array.load, np.ndindex(self._array.shape))
 
     def __getitem__(self, index: Any) -> Any:
         array = self._array
         index = array._monitor.check(sys._getframe(1), "read", array._tag, (array.size,), index)
-        return for_kernel(self._flat[index], array._monitor)
+        return array.load(self._unravelled(index))
 
     def __setitem__(self, index: Any, value: Any) -> None:
         array = self._array
         index = array.check_write(sys._getframe(1), "write", (array.size,), index, False)
-        self._flat[index] = _converted(value, array.dtype)
+        with array.touching("write", index := self._unravelled(index)):
+            array.view(np.ndarray)[index] = _converted(value, array.dtype)
+
+    def _unravelled(self, index: Any) -> tuple[Any, ...]:
+        (item,) = index if isinstance(index, tuple) else (index,)
+        return np.unravel_index(range(len(self))[item], self._array.shape)
 
 
 class Record:

@@ -2,22 +2,33 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba.cuda.simulator.kernel import BlockManager
 
+from ...checks import Checks
 from ...instrument.closures import Closure
 from ...memory import as_numpy
+from ...rules import race
 from ...runtime.decode import Origin
 from ...runtime.sites import Site
 from ...viewers import Argument, RecordArgument
 from .arrays import Record, checked_array, for_kernel
 from .device_api import DeviceApi
+from .elements import MOST_SITES, Elements
 from .monitor import Dims, Monitor, Stopped
 from .subscripts import columns_at
 from .twins import Twins
+
+
+class Mode(NamedTuple):
+    negative: str
+    checks: Checks
+    # As `layout.POISONED`.
+    poisoned: int
 
 
 def launch(
@@ -26,11 +37,15 @@ def launch(
     own: int,
     config: tuple[Dims, Dims, int],
     origin: Origin | None,
-    negative: str,
+    mode: Mode,
 ) -> None:
     """`values` holds `own` arguments, then the slots. The origin's table gets the sites."""
     grid, block, shared_bytes = config
-    monitor = Monitor(origin, negative, grid, block)
+    form = race.choose_format(MOST_SITES, math.prod(block), math.prod(grid), [race.BLOCK_CLOCK])
+    origin = origin and origin._replace(stamp_format=form)
+    monitor = Monitor(origin, mode.negative, grid, block)
+    if origin is not None and mode.checks:
+        monitor.elements = Elements(monitor, origin, mode.checks, mode.poisoned)
     positions = itertools.count()
 
     def convert(value: Any) -> Any:
@@ -59,6 +74,7 @@ def launch(
 
     try:
         for z, y, x in np.ndindex(*reversed(grid)):
+            api.block_begins()
             BlockManager(run_thread, grid, block, False).run((x, y, z))
     finally:
         monitor.finish()

@@ -5,14 +5,17 @@ import math
 import sys
 import threading
 from collections.abc import Callable
-from types import ModuleType, SimpleNamespace
+from types import FrameType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numba import cuda
 from numba.cuda.simulator.kernelapi import FakeCUDAAtomic, FakeCUDALocal, FakeCUDAModule
 
+from ...faults import Place
+from ...report.text import DECLARED
 from .arrays import checked_array
+from .elements import Scratch
 from .monitor import Dims, Monitor
 
 _STUBS = "numba.cuda.safeview_stubs"
@@ -66,10 +69,35 @@ class DeviceApi(FakeCUDAModule):
         super().syncthreads()
         self._monitor.passed_barrier()
 
-    def threadfence(self, *_: int) -> None:
+    def syncthreads_count(self, predicate: Any) -> Any:
+        return self._after_barrier(super().syncthreads_count(predicate))
+
+    def syncthreads_and(self, predicate: Any) -> Any:
+        return self._after_barrier(super().syncthreads_and(predicate))
+
+    def syncthreads_or(self, predicate: Any) -> Any:
+        return self._after_barrier(super().syncthreads_or(predicate))
+
+    def threadfence(self) -> None:
+        if self._monitor.elements is not None:
+            self._monitor.elements.passed_fence(sys._getframe(1))
         self._monitor.poll()
 
-    threadfence_block = threadfence_system = nanosleep = threadfence
+    threadfence_block = threadfence_system = threadfence
+
+    def nanosleep(self, nanoseconds: int) -> None:
+        self._monitor.poll()
+
+    def block_begins(self) -> None:
+        for array in (self._dynamic_memory, *self._shared_arrays.values()):
+            self._as_new(array)
+
+    def _as_new(self, array: np.ndarray) -> np.ndarray:
+        return array if self._monitor.elements is None else self._monitor.elements.fill(array)
+
+    def _after_barrier(self, result: Any) -> Any:
+        self._monitor.passed_barrier()
+        return result
 
     def _sync_grid(self) -> None:
         if math.prod(self.gridDim) > 1:
@@ -80,17 +108,23 @@ class DeviceApi(FakeCUDAModule):
         self._monitor.abandon_after_fault()
 
     def _local_array(self, shape: Any, dtype: Any, alignment: int | None = None) -> Any:
-        return checked_array(FakeCUDALocal().array(shape, dtype), self._monitor)
+        array = self._as_new(FakeCUDALocal().array(shape, dtype))
+        return checked_array(array, self._monitor, 0, _scratch(sys._getframe(1), is_local=True))
 
     def _shared_array(self, shape: Any, dtype: Any, alignment: int | None = None) -> Any:
-        array = FakeCUDALocal().array(shape, dtype)
+        array, caller = self._as_new(FakeCUDALocal().array(shape, dtype)), sys._getframe(1)
         if shape == 0:
             whole_items = self._dynamic_memory.size // array.itemsize * array.itemsize
             array = self._dynamic_memory[:whole_items].view(array.dtype)
         else:
-            caller = sys._getframe(1)
             array = self._shared_arrays.setdefault((caller.f_code, caller.f_lasti), array)
-        return checked_array(array, self._monitor)
+        return checked_array(array, self._monitor, 0, _scratch(caller, is_local=False))
+
+
+def _scratch(frame: FrameType, is_local: bool) -> Scratch:
+    return Scratch(
+        Place(DECLARED, frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name), is_local
+    )
 
 
 def _atomic(name: str) -> Callable[..., Any]:

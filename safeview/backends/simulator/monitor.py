@@ -7,17 +7,18 @@ import re
 import threading
 import time
 import traceback
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from types import CodeType, FrameType
 from typing import Any, NoReturn
 
 import numpy as np
 
-from ...faults import Groups, Losses, Place, is_in_algorithm
+from ...faults import RACE, UNINITIALIZED, Groups, Losses, Place, is_in_algorithm
 from ...instrument.algorithms import misuse
 from ...report.text import exception_message
 from ...rules import bounds
-from ...runtime import layout, ledger, waiting
+from ...runtime import causes, layout, ledger, waiting
 from ...runtime.decode import Origin, decode
 from ...runtime.recorder import worst_axis
 from ...runtime.sites import Site
@@ -43,15 +44,17 @@ class Monitor:
 
     def __init__(self, origin: Origin | None, negative: str, grid: Dims, block: Dims) -> None:
         self._origin, self._negative, self._grid, self._block = origin, negative, grid, block
-        self._started = time.monotonic_ns()
+        self.started = time.monotonic_ns()
         self._lock = threading.Lock()
-        self._groups = Groups()
+        self._groups: defaultdict[tuple[Site, int], Groups] = defaultdict(Groups)
         self._abandoned = 0
         self._last_progress: float | None = None  # None until a thread faults.
         self._thread = threading.local()
         # Of the user's functions. NumPy's own Python code indexes these arrays too.
         self.codes: set[CodeType] = set()
         self.accesses: set[Step] = set()
+        # The `elements.Elements` of the optional checks, if any is on.
+        self.elements: Any = None
 
     def check(
         self,
@@ -95,10 +98,10 @@ class Monitor:
         effect = self._negative if verdict == bounds.NEGATIVE else "error"
         if verdict != bounds.IN_BOUNDS and effect != "allow":
             report[layout.TAG] |= layout.WARNING if effect == "warn" else 0
-            steps = [_step(outer) for outer, _ in traceback.walk_stack(frame)]
+            steps = steps_from(frame)
             access = "write" if access == "read" and subscript.is_written_through else access
             details = {"access": access, "array": subscript.array, "subscripts": axis or None}
-            self._record(report, steps, "access", **details)
+            self.record(report, self.site(steps, "access", **details))
             if effect == "error":
                 raise Stopped
         return tuple(items)
@@ -124,11 +127,13 @@ class Monitor:
         if self._origin is not None:
             kind = "assertion" if type(error) is AssertionError else "exception"
             message = exception_message(type(error), error.args)
-            self._record([0] * layout.AXES, steps, kind, message=message)
+            self.record([0] * layout.AXES, self.site(steps, kind, message=message))
         return True
 
     def thread_begins(self) -> None:
         self._thread.barriers = self._thread.polls = 0
+        if self.elements is not None:
+            self.elements.thread_begins(*self._numbers())
 
     def thread_ends(self) -> None:
         if self._last_progress is not None:
@@ -136,6 +141,10 @@ class Monitor:
 
     def passed_barrier(self) -> None:
         self._thread.barriers += 1
+        if self._origin is not None:
+            self._origin.table.threads_cooperate = True
+        if self.elements is not None:
+            self.elements.passed_barrier()
 
     def poll(self) -> None:
         """For each operation with which a thread may be waiting for one that has stopped."""
@@ -156,13 +165,17 @@ class Monitor:
         if self._origin is None:
             return
         with self._lock:
-            for order, fault in self._groups.ordered():
-                ledger.add(self._origin.owner, order, fault)
+            is_judged = self._origin.table.sharing.hand_over is None
+            causes.report(
+                causes.Finding(order, fault, self._origin, site, line)
+                for (site, line), groups in self._groups.items()
+                for order, fault in groups.ordered()
+                if is_judged or fault.kind != RACE
+            )
         if self._abandoned:
             ledger.add_losses(self._origin.owner, Losses(abandoned=self._abandoned))
 
-    def _record(self, report: list[int], steps: Iterable[Step], kind: str, **details: Any) -> None:
-        assert self._origin is not None
+    def site(self, steps: Iterable[Step], kind: str, **details: Any) -> Site:
         (code, offset, line), *callers = (
             step
             for step in steps
@@ -170,17 +183,32 @@ class Monitor:
         )
         calls = tuple(Place("called from", c.co_filename, at, c.co_name) for c, _, at in callers)
         place = (code.co_filename, line, columns_at(code, offset), code.co_name, calls)
+        return Site(kind, *place, **details)
+
+    def record(self, report: list[int], site: Site) -> None:
+        assert self._origin is not None
         thread: Any = threading.current_thread()
-        block, within = tuple(thread.blockIdx), tuple(thread.threadIdx)
-        coordinates = (*block, *within, *self._grid, *self._block)
-        fault = decode(report, coordinates, 1, self._origin, Site(kind, *place, **details), None)
+        coordinates = (*thread.blockIdx, *thread.threadIdx, *self._grid, *self._block)
+        fault = decode(report, coordinates, 1, self._origin, site, None)
         # A fault before a barrier may cause one after it, so it comes first.
-        phase = _rank(block, self._grid) << 32 | self._thread.barriers
-        position = phase * math.prod(self._block) + _rank(within, self._block)
+        block, within = self._numbers()
+        position = (block << 32 | self._thread.barriers) * math.prod(self._block) + within
+        line = report[layout.DETAIL] if site.kind == UNINITIALIZED else 0
         with self._lock:
-            self._groups.add((self._started, position), fault)
-            if fault.severity == "error":
+            self._groups[site, line].add((self.started, position), fault)
+            if fault.threads:
                 self._last_progress = time.monotonic()
+
+    def _numbers(self) -> tuple[int, int]:
+        """The block's in the grid, and the thread's in the block."""
+        thread: Any = threading.current_thread()
+        return _rank(tuple(thread.blockIdx), self._grid), _rank(
+            tuple(thread.threadIdx), self._block
+        )
+
+
+def steps_from(frame: FrameType) -> list[Step]:
+    return [_step(outer) for outer, _ in traceback.walk_stack(frame)]
 
 
 def _step(frame: FrameType) -> Step:

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from types import CellType, CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
-from numba.core import compiler, interpreter, ir
+from numba.core import analysis, compiler, interpreter, ir
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
 
 from ...instrument.algorithms import SEQUENTIAL
 from ...instrument.columns import columns_of, keeping_columns
 from ...instrument.source import SourceMap
+from ...instrument.waits import Effects, find_wait_loops
 
 _VIEWS = ("T", "flat", "real", "imag", "ravel", "reshape", "transpose", "view")
 
@@ -37,6 +38,16 @@ def subscript_in(frame: FrameType, items: int, is_method: bool) -> Subscript:
 
 def algorithm_in(frame: FrameType) -> str | None:
     return frame.f_code.co_name if frame.f_globals.get("__name__") == SEQUENTIAL else None
+
+
+@functools.cache
+def is_awaited_at(code: CodeType, offset: int) -> bool:
+    """Whether a loop may be waiting for other threads, if the call at `offset` polls memory."""
+    func_ir, calls = _translate(code)[0], set(map(id, _statements_at(code, offset)))
+    if func_ir is None:
+        return False
+    cfg = analysis.compute_cfg_from_blocks(func_ir.blocks)
+    return bool(find_wait_loops(ir, func_ir, cfg, lambda each: Effects(observes=id(each) in calls)))
 
 
 @functools.cache
@@ -81,6 +92,8 @@ def _operands(statement: Any, is_method: bool) -> tuple[Any, Any]:
     op = value.op if isinstance(value, ir.Expr) else None
     if op in ("getitem", "getiter", "exhaust_iter"):
         return value.value, value.index if op == "getitem" else None
+    if op in ("binop", "inplace_binop"):
+        return value.lhs, None
     if op == "call":
         operands = [value.func] * is_method + list(value.args) + [None, None]
         return operands[0], operands[1]

@@ -1,0 +1,41 @@
+"""Follows a function's arguments to the variables that may refer to their memory."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .accesses import AccessFinder
+
+
+def find_sources(
+    ir: Any,
+    statements: Iterable[Any],
+    finder: AccessFinder,
+    hidden_sources: Callable[[Any], Iterable[int]],
+) -> dict[str, set[int]]:
+    """The positions of the arguments, by the name of each variable. It may find too many.
+
+    `hidden_sources` gives those that a statement can reach without naming them.
+    """
+    sources: defaultdict[str, set[int]] = defaultdict(set)
+    flows = []
+    for statement in statements:
+        if not isinstance(statement, ir.Assign):
+            continue
+        if not _may_refer(finder.types, finder.type_of(statement.target)):
+            continue
+        target, value = statement.target.name, statement.value
+        sources[target].update(
+            [value.index] if isinstance(value, ir.Arg) else hidden_sources(statement)
+        )
+        flows += [(variable.name, target) for variable in statement.list_vars()]
+    while grown := [(given, to) for given, to in flows if not sources[given] <= sources[to]]:
+        for given, to in grown:
+            sources[to] |= sources[given]
+    return sources
+
+
+def _may_refer(types: Any, found: Any) -> bool:
+    if isinstance(found, types.BaseTuple):
+        return any(_may_refer(types, item) for item in found)
+    return not isinstance(found, types.Number | types.Boolean | types.NoneType | types.SliceType)

@@ -1,0 +1,131 @@
+"""Which accesses to one element race.
+
+An access is a *stamp* of 63 bits: what it was, who made it, and how many barriers that thread had
+passed. The width of each field depends on the launch, and a *format* says where each one starts.
+A thread's own stamp has no site, and is marked WRITE for as long as the thread is checked.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+from .hashing import GOLDEN_RATIO
+
+# The lowest bit is set for a plain write. Reads and atomics race with nothing else.
+WRITE = 1
+# The fields above it. EXTRA is a hash of the value for a write, and otherwise may hold the site
+# and thread of a companion: a second access from the same block, with no barrier between them.
+SITE, THREAD, WARP_CLOCK, BLOCK_CLOCK, BLOCK, GRID_CLOCK, EXTRA, END = range(8)
+SAME_THREAD, SAME_WARP, SAME_BLOCK, OTHER_BLOCK = range(4)
+
+WARP_SIZE = 32
+LEAST_HASH_BITS = 10
+# The warp's and the block's clock together must fit in a shuffle.
+MOST_CLOCK_BITS = 30
+
+
+def choose_format(sites: int, threads: int, blocks: int, clocks: Collection[int]) -> int:
+    """0 if a stamp has no room for so many. Only the host runs this."""
+    widths = {SITE: sites.bit_length(), THREAD: (threads - 1).bit_length()}
+    least_extra = max(sum(widths.values()), LEAST_HASH_BITS)
+    widths[BLOCK] = (blocks - 1).bit_length()
+    room = 62 - least_extra - sum(widths.values())
+    if room < len(clocks):
+        return 0
+    widths |= {clock: min(room, MOST_CLOCK_BITS) // len(clocks) for clock in clocks}
+    chosen, position = 63 << 6 * END, 1
+    for name in range(END):
+        chosen |= position << 6 * name
+        position += widths.get(name, 0)
+    return chosen
+
+
+def for_shared_memory(form: int) -> int:
+    """The same stamps, read so that those which another block has left are in the past."""
+    return form & ~(63 << 6 * GRID_CLOCK) | start(form, BLOCK) << 6 * GRID_CLOCK
+
+
+def start(form: int, name: int) -> int:
+    return form >> 6 * name & 63
+
+
+def below(form: int, name: int) -> int:
+    """The mask of all the bits under a field."""
+    return ~(-1 << start(form, name))
+
+
+def field(stamp: int, form: int, name: int) -> int:
+    return (stamp & below(form, name + 1)) >> start(form, name)
+
+
+def warp_time(stamp: int, form: int) -> int:
+    """It never goes back, though the warp's clock restarts at each of the block's barriers."""
+    return (stamp & below(form, BLOCK)) >> start(form, WARP_CLOCK)
+
+
+def stamp_of_thread(form: int, block: int, thread: int) -> int:
+    return block << start(form, BLOCK) | thread << start(form, THREAD) | WRITE
+
+
+def stamp_of_look(own: int, site: int) -> int:
+    """For a read or an atomic. Sites are numbered from 1."""
+    return own & ~WRITE | site << 1
+
+
+def stamp_of_write(own: int, site: int, form: int, size: int, bits: int, more_bits: int) -> int:
+    """`more_bits` are those of an imaginary part."""
+    mixed = (bits ^ (more_bits ^ size * GOLDEN_RATIO) * GOLDEN_RATIO) * GOLDEN_RATIO
+    return own | site << 1 | mixed >> 1 & below(form, END) & ~below(form, EXTRA)
+
+
+def after_barrier(own: int, form: int, clock: int) -> int:
+    """A thread whose clock runs out is checked no further."""
+    if field(~own, form, clock) == 0:
+        return own & ~WRITE
+    if clock == BLOCK_CLOCK:
+        own -= field(own, form, WARP_CLOCK) << start(form, WARP_CLOCK)
+    return own + (1 << start(form, clock))
+
+
+def distance(one: int, other: int, form: int) -> int:
+    if field(one ^ other, form, BLOCK):
+        return OTHER_BLOCK
+    threads = field(one ^ other, form, THREAD)
+    return SAME_THREAD if threads == 0 else SAME_WARP if threads < WARP_SIZE else SAME_BLOCK
+
+
+def is_current(earlier: int, now: int, form: int) -> bool:
+    """Whether there was such an access, and no grid sync since."""
+    return earlier != 0 and field(earlier ^ now, form, GRID_CLOCK) == 0
+
+
+def is_unordered(earlier: int, now: int, form: int, lanes: Any, first_lane: int) -> bool:
+    """From `first_lane` on, `lanes` has the warp time at which this thread last met each lane."""
+    if not is_current(earlier, now, form):
+        return False
+    apart = distance(earlier, now, form)
+    if apart == OTHER_BLOCK:
+        return True
+    if apart == SAME_THREAD or field(earlier ^ now, form, BLOCK_CLOCK):
+        return False
+    if apart == SAME_BLOCK or field(now, form, WARP_CLOCK) == 0:
+        return True
+    return warp_time(earlier, form) >= lanes[first_lane + field(earlier, form, THREAD) % WARP_SIZE]
+
+
+def is_same_value(one: int, other: int, form: int) -> int:
+    """If so, their race is only a warning."""
+    return int(one & other & WRITE != 0 and field(one ^ other, form, EXTRA) == 0)
+
+
+def companion(stamp: int, form: int) -> int:
+    """0 if it has none."""
+    if stamp & WRITE or field(stamp, form, EXTRA) == 0:
+        return 0
+    clocks_and_block = stamp & below(form, EXTRA) & ~below(form, WARP_CLOCK)
+    return clocks_and_block | field(stamp, form, EXTRA) << 1
+
+
+def with_companion(earlier: int, now: int, form: int) -> int:
+    """They share the earlier one's warp clock, which cannot cause a false alarm."""
+    site_and_thread = (now & below(form, WARP_CLOCK)) >> 1
+    return earlier & below(form, EXTRA) | site_and_thread << start(form, EXTRA)

@@ -1,0 +1,59 @@
+"""Remembers which line of the program allocated the memory that was filled with poison."""
+
+import bisect
+import operator
+import threading
+import time
+from typing import NamedTuple
+
+from ..faults import Place
+from ..labels import users_frame
+from ..rules import init
+
+
+class Allocation(NamedTuple):
+    low: int
+    high: int
+    line: int
+    time: int
+
+
+# By address. One that was freed stays until its memory is used again, and misleads nothing
+# meanwhile, since the memory must also hold its poison.
+_allocations: list[Allocation] = []
+_lines: dict[Place, int] = {}
+_lock = threading.RLock()
+# The lines whose memory a stopped thread may have been about to write.
+left_incomplete: set[int] = set()
+
+
+def number_users_line(note: str) -> int:
+    frame = users_frame()
+    place = Place(note, frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
+    with _lock:
+        line = _lines.setdefault(place, min(len(_lines) + 1, init.UNKNOWN))
+    left_incomplete.discard(line)
+    return line
+
+
+def places_of(line: int) -> tuple[Place, ...]:
+    """None, if the poison is not of this process or the numbers had run out."""
+    with _lock:
+        return tuple(place for place, number in _lines.items() if number == line != init.UNKNOWN)
+
+
+def remember(span: tuple[int, int], line: int, since: int | None = None) -> None:
+    """`since` is the time of the poison, if it is not new."""
+    with _lock:
+        _allocations[_overlapping(*span)] = [Allocation(*span, line, since or time.monotonic_ns())]
+
+
+def find(span: tuple[int, int]) -> Allocation | None:
+    """The latest that has a part in these addresses."""
+    with _lock:
+        return max(_allocations[_overlapping(*span)], key=operator.attrgetter("time"), default=None)
+
+
+def _overlapping(low: int, high: int) -> slice:
+    first = bisect.bisect_right(_allocations, low, key=operator.attrgetter("high"))
+    return slice(first, bisect.bisect_left(_allocations, high, key=operator.attrgetter("low")))
