@@ -84,7 +84,7 @@ def run(seed, monkeypatch, has_partial_masks):
         if value is None:
             now = race.stamp_of_look(thread.stamp, site)
         else:
-            now = race.stamp_of_write(thread.stamp, site, FORMAT, 8, value, 0)
+            now = race.stamp_of_write(thread.stamp, site, FORMAT, shadow.hash_of(8, value, 0))
         if other := shadow.visit_cells(cell.ctypes.data, 1, now, FORMAT, thread.report):
             severity = 2 - race.is_same_value(other, now, FORMAT)
             assert rivals.get(race.field(other, FORMAT, race.SITE)) == severity, "a false alarm"

@@ -8,8 +8,6 @@ A thread's own stamp has no site, and is marked WRITE for as long as the thread 
 from collections.abc import Collection
 from typing import Any
 
-from .hashing import GOLDEN_RATIO
-
 # The lowest bit is set for a plain write. Reads and atomics race with nothing else.
 WRITE = 1
 # The fields above it. EXTRA is a hash of the value for a write, and otherwise may hold the site
@@ -71,10 +69,9 @@ def stamp_of_look(own: int, site: int) -> int:
     return own & ~WRITE | site << 1
 
 
-def stamp_of_write(own: int, site: int, form: int, size: int, bits: int, more_bits: int) -> int:
-    """`more_bits` are those of an imaginary part."""
-    mixed = (bits ^ (more_bits ^ size * GOLDEN_RATIO) * GOLDEN_RATIO) * GOLDEN_RATIO
-    return own | site << 1 | mixed >> 1 & below(form, END) & ~below(form, EXTRA)
+def stamp_of_write(own: int, site: int, form: int, hashed: int) -> int:
+    """It keeps the highest bits of the value's hash."""
+    return own | site << 1 | hashed >> 1 & below(form, END) & ~below(form, EXTRA)
 
 
 def after_barrier(own: int, form: int, clock: int) -> int:

@@ -9,6 +9,8 @@ import ctypes
 from collections.abc import Callable
 from typing import Any
 
+GOLDEN_RATIO = 0x9E3779B97F4A7C15 - (1 << 64)
+
 
 class Operation:
     """The simulator runs the `interpreted` form, and holds a lock meanwhile."""
@@ -42,6 +44,12 @@ def _peek(address: int) -> int:
     return ctypes.c_uint32.from_address(address).value
 
 
+def _scramble(word: int) -> int:
+    return ctypes.c_int64(word * GOLDEN_RATIO).value
+
+
+# A hash, whose highest bits are the best. In Numba, a product that overflows is undefined.
+scramble: Callable[[int], int] = Operation("scramble", _scramble)
 load: Callable[[int, int], int] = Operation("load", _load)
 store: Callable[[int, int, int], int] = Operation("store")
 add: Callable[[int, int, int], int] = Operation("add")

@@ -4,7 +4,7 @@ A checked write of an integer that happens to look like poison is noted in a tab
 that reading it back is no false alarm.
 """
 
-from ..rules import hashing, init
+from ..rules import init
 from . import layout, machine
 
 SLOT_BITS = 12
@@ -41,5 +41,5 @@ def fill_shared(size: int) -> None:
 
 
 def _slot(tag: int, address: int, sort: int) -> int:
-    hashed = (address >> 2) * hashing.GOLDEN_RATIO >> 64 - SLOT_BITS & (1 << SLOT_BITS) - 1
+    hashed = machine.scramble(address >> 2) >> 64 - SLOT_BITS & (1 << SLOT_BITS) - 1
     return hashed << 2 | int(tag < 0) << 1 | int(sort == init.NARROW)

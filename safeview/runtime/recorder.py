@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..rules import bounds, hashing
+from ..rules import bounds
 from . import layout, machine
 
 PROBES = 128
@@ -48,7 +48,7 @@ def worst_axis(report: Any) -> tuple[int, int]:
 
 def _find_entry(log: int, key: int, report: Any) -> int:
     """The address of the entry for `key`, or 0 if there is no room for one."""
-    home = key * hashing.GOLDEN_RATIO >> 64 - layout.ENTRY_BITS
+    home = machine.scramble(key) >> 64 - layout.ENTRY_BITS
     for probe in range(PROBES):
         entry = log + 8 * (layout.TABLE + (home + probe & layout.ENTRIES - 1) * layout.ENTRY_WORDS)
         found = machine.load(entry, layout.KEY)

@@ -26,6 +26,11 @@ def begin(shadow: int, form: int, position: int) -> int:
     return race.stamp_of_thread(form, machine.block(position), machine.thread()) if shadow else 0
 
 
+def hash_of(size: int, bits: int, imaginary_bits: int) -> int:
+    """Of a value that is written. `size` is that of one part."""
+    return machine.scramble(bits ^ machine.scramble(imaginary_bits ^ machine.scramble(size)))
+
+
 def visit(
     shadow: int, form: int, shared: int, tag: int, address: int, size: int, now: int, report: Any
 ) -> int:

@@ -33,8 +33,8 @@ class RaceCheck(Check):
         number = self._sharing.number(site)
         with builder.if_likely(is_watched):
             if element.touch.access == "write":
-                value = (element.parts.size, *element.new, 0)[:3]
-                now = lowering.run(race.stamp_of_write, own, number, form, *value)
+                hashed = lowering.run(shadow.hash_of, element.parts.size, *[*element.new, 0][:2])
+                now = lowering.run(race.stamp_of_write, own, number, form, hashed)
             else:
                 now = lowering.run(race.stamp_of_look, own, number)
             launch = (lowering.check_word(layout.SHADOW), form, lowering.check_word(layout.SHARED))

@@ -15,6 +15,10 @@ from ..plain_numba import is_numba_type, translate_type
 from .callees import WordOperation, callee_of
 from .parameters import Codec
 
+_COMMON_OPERATIONS = {
+    "scramble": lambda builder, word: builder.mul(word, builder.word(machine.GOLDEN_RATIO))
+}
+
 
 class Target(ABC):
     name: str
@@ -113,7 +117,9 @@ class Target(ABC):
 
     def substitute(self, value: Any) -> Any:
         if isinstance(value, machine.Operation):
-            return WordOperation(value.name, self.types, self.operations[value.name])
+            return WordOperation(
+                value.name, self.types, (_COMMON_OPERATIONS | self.operations)[value.name]
+            )
         is_foreign = is_numba_type(value) and not isinstance(value, self.types.Type)
         return self.own_type(value) if is_foreign else None
 

@@ -155,7 +155,7 @@ class Elements:
             form = race.for_shared_memory(form)
         if touch.access == "write":
             value = (touch.parts[0][1], *(_bits(*part) for part in touch.parts), 0)[:3]
-            now = race.stamp_of_write(own, self._number(touch), form, *value)
+            now = race.stamp_of_write(own, self._number(touch), form, shadow.hash_of(*value))
         else:
             now = race.stamp_of_look(own, self._number(touch))
         for part in touch.parts if own & race.WRITE else ():
