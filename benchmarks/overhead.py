@@ -81,15 +81,15 @@ def kernels(options: argparse.Namespace) -> None:
 def optional_checks(options: argparse.Namespace) -> None:
     import kernel_times
     from modes import OPTIONAL_CHECKS
-    from workloads import MAIN
+    from workloads import MAIN, OTHERS
 
-    heading("Kernel", "Unchecked, ms", *(f"`{name}`" for name in OPTIONAL_CHECKS))
-    rows = []
-    for name, build in MAIN.items():
-        modes = ("unchecked", *OPTIONAL_CHECKS)
-        rows.append(kernel_times.compare(build(options.scale), modes, options.samples))
-        timed_row(name, rows[-1])
-    row("**Geometric mean**", *mean_cells(rows))
+    heading("Optional checks", "Unchecked, ms", *(f"`{name}`" for name in OPTIONAL_CHECKS))
+    for group in (MAIN, OTHERS):
+        rows, modes = [], ("unchecked", *OPTIONAL_CHECKS)
+        for name, build in group.items():
+            rows.append(kernel_times.compare(build(options.scale), modes, options.samples))
+            timed_row(name, rows[-1])
+        row(f"**Geometric mean of these {len(group)}**", *mean_cells(rows))
 
 
 def racecheck(options: argparse.Namespace) -> None:
@@ -99,7 +99,7 @@ def racecheck(options: argparse.Namespace) -> None:
     scale = options.scale * RACECHECK_SCALE
     if not (sanitized := _sanitized("racecheck", scale, MAIN, options)):
         return
-    heading("Kernel, with less data", "Unchecked, ms", "`race`", "racecheck")
+    heading("With less data", "Unchecked, ms", "`race`", "racecheck")
     rows = []
     for name, build in MAIN.items():
         times = kernel_times.compare(build(scale), ("unchecked", "race"), options.samples)

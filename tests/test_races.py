@@ -169,6 +169,48 @@ def test_shared_memory_in_either_order(launch, reader):
     launch(racing(kernel), (3, 64), zeros(3), True)
 
 
+@pytest.mark.parametrize("writer", [0, 7, 31])
+def test_a_write_after_a_read_by_the_whole_warp(launch, writer):
+    @cuda.jit(device=True)
+    def wait():
+        cuda.syncthreads()
+
+    @cuda.jit(device=True)
+    def overwrite(tile):
+        if cuda.threadIdx.x == writer:
+            tile[0] = 2
+
+    def in_helpers(out):
+        tile = cuda.shared.array(1, float32)
+        wait()
+        out[cuda.threadIdx.x] = tile[0]
+        overwrite(tile)
+
+    def after_a_loop(out):
+        tile = cuda.shared.array(1, float32)
+        for _ in range(2):
+            overwrite(tile[:1])
+            cuda.syncthreads()
+            out[cuda.threadIdx.x] = tile[0]
+
+    for kernel in (in_helpers, after_a_loop):
+        assert only_fault(launch, racing(kernel), (1, 32), zeros(32, "f4")).array == "tile"
+
+
+def test_warps_that_meet_at_different_barriers(launch):
+    def kernel(out):
+        tile = cuda.shared.array(1, float32)
+        if cuda.threadIdx.x < 32:
+            cuda.syncthreads()
+            out[cuda.threadIdx.x] = tile[0]
+            return
+        cuda.syncthreads()
+        if cuda.threadIdx.x == 32:
+            tile[0] = 1
+
+    assert only_fault(launch, racing(kernel), (1, 64), zeros(32, "f4")).array == "tile"
+
+
 def test_a_barrier_orders_global_memory_only_within_a_block(launch):
     def kernel(data, out):
         i = cuda.grid(1)

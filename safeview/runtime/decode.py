@@ -92,8 +92,8 @@ def decode(
 def _with_allocation(fault: Fault, report: list[int], origin: Origin, site: Site) -> Fault:
     if (line := report[layout.DETAIL]) != init.SCRATCH:
         places = allocations.places_of(line)
-    elif site.declared is not None:
-        places = (site.declared,)
+    elif site.declaration is not None:
+        places = (site.declaration.place,)
     else:
         places = tuple(origin.table.sharing.declarations)
         if len(places) > 1:

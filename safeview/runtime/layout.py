@@ -30,9 +30,11 @@ POISONED = 4  # The time at which the oldest of the launch's arrays was filled w
 CHECK_WORDS = 5
 SHARED_SHIFT_AT, SHARED_SLOT_BITS_AT = 24, 32
 
-# What a thread keeps for the optional checks: its own stamp, and whether it has read a NaN.
-OWN_STAMP, SAW_NON_FINITE = range(2)
-STATE_WORDS = 2
+# What a thread keeps for the optional checks.
+OWN_STAMP = 0
+SHARED_WRITERS = 1  # 0 if no thread of its block can write shared memory before the next barrier.
+SAW_NON_FINITE = 2
+STATE_WORDS = 3
 
 SITE_BITS = 20
 CALL_BITS = 12

@@ -57,6 +57,8 @@ maximum: Callable[[int, int, int], int] = Operation("maximum", _maximum)
 compare_and_swap: Callable[[int, int, int, int], int] = Operation("compare_and_swap")
 # Like that, but it only orders a load that waits for its result, which is much cheaper on a GPU.
 swap_if: Callable[[int, int, int, int], int] = Operation("swap_if", _swap_if)
+# Whether this is the first or the last of the lanes that give one word together.
+is_outer_lane: Callable[[int], int] = Operation("is_outer_lane", lambda word: 1)
 # The four bytes at an address.
 peek: Callable[[int], int] = Operation("peek", _peek)
 fence: Callable[[], int] = Operation("fence")

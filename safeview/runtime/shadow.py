@@ -116,7 +116,9 @@ def _write(cell: int, now: int, form: int, report: Any) -> int:
 
 def _look(cell: int, now: int, form: int, report: Any) -> int:
     readers, is_from_second_block = machine.load(cell, READERS), False
-    while True:
+    # Two lanes stand for all that read a cell together, which would otherwise queue for it.
+    leaves_stamp = machine.is_outer_lane(cell)
+    while leaves_stamp:
         other, kept = _farthest_rival(readers, now, form, report), now
         if other & race.WRITE:
             return other

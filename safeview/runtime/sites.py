@@ -7,6 +7,15 @@ from ..faults import Place, Unchecked
 from . import layout
 
 
+class Declaration(NamedTuple):
+    place: Place
+    is_local: bool
+
+    @classmethod
+    def at(cls, file: str, line: int, function: str, is_local: bool) -> "Declaration":
+        return cls(Place("declared at", file, line, function), is_local)
+
+
 class Site(NamedTuple):
     """A place where a thread can stop, or an optional check can report."""
 
@@ -22,9 +31,12 @@ class Site(NamedTuple):
     subscripts: int | None = None  # How many axes the index spans, if there is an index.
     # A race between writes of one value, or a NaN from a thread that had read one.
     is_mild: bool = False
-    # The line that declares the array, if it is known to be a shared or local one.
-    declared: Place | None = None
-    is_local: bool = False
+    # Of the array, if it is known to be a shared or local one.
+    declaration: Declaration | None = None
+
+    @property
+    def is_local(self) -> bool:
+        return self.declaration is not None and self.declaration.is_local
 
 
 @dataclass

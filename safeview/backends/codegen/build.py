@@ -65,7 +65,7 @@ def build(target: Target, request: Request, frozen: tuple[int, ...]) -> Build:
         kernel = target.link(root, request.space is not None and request.space.is_strided)
     passed = program.slot_types if request.space else root.args + program.slot_types
     sharing, indices = program.table.sharing, len(root.args) if request.space else 0
-    sharing.written = frozenset(at - indices for at in root.written)
+    sharing.written = frozenset(at - indices for at in root.written if at >= indices)
     if sharing.hand_over is not None and "race" in request.checks:
         program.table.unchecked.append(sharing.hand_over)
     packer = Packer(target, passed, program.space_words)

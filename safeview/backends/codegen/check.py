@@ -18,7 +18,7 @@ class Element:
         self.pointer = lowering.element_pointer(touch.array, [index for index, _ in axes])
         self.address = lowering.words.address_of(self.pointer)
         self.is_float = parts.kind in "fc"
-        self.declared, self.is_local = lowering.elements.survey.declaration_of(touch.array)
+        self.declaration = lowering.elements.survey.declaration_of(touch.array)
         # The bits of each part: as they were read, and as they are written or added.
         has_old = touch.access == "read" or touch.result is not None
         has_new = touch.access == "write" or touch.value is not None
@@ -28,8 +28,8 @@ class Element:
     def site(self, kind: str) -> Site:
         lowering = self._lowering
         array = lowering.finder.spelling(self.touch.array)
-        site = lowering.stops.site(kind, access=self.touch.access, array=array)
-        return site._replace(declared=self.declared, is_local=self.is_local)
+        details = {"access": self.touch.access, "array": array, "declaration": self.declaration}
+        return lowering.stops.site(kind, **details)
 
     def _bits(self, variable: Any) -> list[Any]:
         """Memory may hold another thread's value by now, so a variable is better."""

@@ -14,6 +14,7 @@ from .init_check import InitCheck
 from .nan_check import NanCheck
 from .race_check import RaceCheck
 from .survey import Survey
+from .writes import Writes
 
 _CHECKS: dict[str, type[Check]] = {"race": RaceCheck, "init": InitCheck, "nan": NanCheck}
 
@@ -22,7 +23,9 @@ class Elements:
     def __init__(self, lowering: Any, cfg: Any) -> None:
         self._lowering = lowering
         self._touches = TouchFinder(lowering.ir, lowering.func_ir, cfg, lowering.finder)
-        self.survey = Survey(lowering, cfg, self._touches)
+        self.survey = Survey(lowering, cfg)
+        self.writes = Writes(lowering, self.survey, self._touches)
+        lowering.unit.written = self.writes.reached
         chosen = lowering.program.checks
         self._checks = {name: make(lowering) for name, make in _CHECKS.items() if name in chosen}
         self._items: list[Item] = []

@@ -20,7 +20,7 @@ class InitCheck(Check):
         lowering, builder = self._lowering, self._lowering.words
         if (declared := lowering.elements.survey.declared_by(statement)) is None:
             return
-        if not declared[1]:
+        if not declared.is_local:
             # Or LLVM would know that nothing wrote it, and make up the value of a read.
             ndim = lowering.finder.type_of(statement.target).ndim
             first = lowering.element_pointer(statement.target, [builder.word(0)] * ndim)

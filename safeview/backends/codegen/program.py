@@ -96,7 +96,7 @@ class Unit:
     pipeline: Any
     effects: Effects = field(default_factory=Effects)
     purity: int = UNIQUE
-    # With an optional check: the positions of the arguments and slots that a plain write can reach.
+    # With an optional check: as `Writes.reached`.
     written: frozenset[int] = frozenset()
     result: Any = None
     # Whether each of its statements has passed through `CheckedLowering`.

@@ -17,19 +17,24 @@ class RaceCheck(Check):
         words = map(lowering.check_word, (layout.SHADOW, layout.FORMAT))
         own = lowering.run(shadow.begin, *words, lowering.launch_word(layout.POSITION))
         lowering.words.store(own, self._state(layout.OWN_STAMP))
+        lowering.words.store(lowering.words.word(1), self._state(layout.SHARED_WRITERS))
         if race.WARP_CLOCK in self._sharing.clocks:
             lowering.run(shadow.forget_lanes, with_report=True)
 
     def visit(self, element: Element) -> None:
-        if element.is_local:
+        site = element.site(RACE)
+        if site.is_local:
             return
         lowering, builder = self._lowering, self._lowering.words
         own, form = builder.load(self._state(layout.OWN_STAMP)), lowering.check_word(layout.FORMAT)
         has_shadow = builder.is_zero(builder.and_(element.tag, builder.word(layout.UNWATCHED)))
         is_watched = builder.and_(has_shadow, self._is_checked(own))
+        if element.touch.access != "write":
+            is_argument = builder.icmp_signed("<", element.tag, builder.word(0))
+            writers = builder.load(self._state(layout.SHARED_WRITERS))
+            is_watched = builder.and_(is_watched, builder.or_(is_argument, self._is_set(writers)))
         if self._speculated(is_watched):
             return
-        site = element.site(RACE)
         number = self._sharing.number(site)
         with builder.if_likely(is_watched):
             if element.touch.access == "write":
@@ -57,10 +62,18 @@ class RaceCheck(Check):
             else:
                 own = lowering.run(race.after_barrier, before, form, clock)
             builder.store(own, state)
+            if clock == race.BLOCK_CLOCK:
+                self._count_shared_writers(statement)
             ran_out = builder.icmp_signed("!=", self._write_bit(before), self._write_bit(own))
             with builder.if_unlikely(ran_out):
                 site = lowering.stops.site("unchecked", message=_TOO_MANY_BARRIERS)
                 lowering.stops.note(site, builder.word(0), (), builder.word(0))
+
+    def _count_shared_writers(self, barrier: Any) -> None:
+        """The block is asked, since in a faulty kernel its threads may be at different barriers."""
+        lowering, builder = self._lowering, self._lowering.words
+        may_write = builder.word(int(lowering.elements.writes.may_reach_shared_after(barrier)))
+        builder.store(builder.barrier_count(may_write), self._state(layout.SHARED_WRITERS))
 
     def _mask(self, syncwarp: Any) -> Any:
         lowering, builder = self._lowering, self._lowering.words

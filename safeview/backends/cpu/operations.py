@@ -60,6 +60,7 @@ OPERATIONS: dict[str, Any] = {
     "maximum": _maximum,
     "compare_and_swap": _compare_and_swap,
     "swap_if": _compare_and_swap,
+    "is_outer_lane": lambda builder, word: builder.word(1),
     "peek": _peek,
     "block": lambda builder, given: given,
     "thread": lambda builder: None,

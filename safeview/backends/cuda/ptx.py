@@ -68,6 +68,11 @@ _SHUFFLE = (
     "{ .reg .b32 m, v, l; cvt.u32.u64 m, $1; cvt.u32.u64 v, $2; cvt.u32.u64 l, $3; "
     "shfl.sync.idx.b32 $0, v, l, 31, m; }"
 )
+_IS_OUTER_LANE = (
+    "{ .reg .b32 m, a, b; activemask.b32 m; match.any.sync.b64 m, $1, m; "
+    "mov.u32 a, %lanemask_lt; mov.u32 b, %lanemask_gt; and.b32 a, a, m; and.b32 b, b, m; "
+    "min.u32 a, a, b; set.eq.u32.u32 $0, a, 0; }"
+)
 # From Hopper on, CUDA keeps the first KiB for itself, and an address has the block's place in
 # its cluster.
 _SHARED_BASE = "{ .reg .b64 a; mov.u64 a, 0; cvta.shared.u64 $0, a; }"
@@ -91,6 +96,7 @@ _OPERATIONS: dict[str, Any] = {
     "peek": _instruction("ld.volatile.u32 $0, [$1];", "=r,l,~{memory}"),
     "store_shared": _instruction("st.u64 [$0], $1;", "l,l,~{memory}"),
     "live_lanes": _instruction(_LIVE_LANES, "=r,l"),
+    "is_outer_lane": _instruction(_IS_OUTER_LANE, "=r,l"),
     "shuffle": _instruction(_SHUFFLE, "=r,l,l,l"),
     "block": lambda builder, given: rank(builder, "ctaid"),
     "thread": lambda builder: rank(builder, "tid"),

@@ -11,7 +11,7 @@ import numpy as np
 from numba.cuda.simulator.kernelapi import FakeCUDAAtomic
 
 from ...runtime import layout
-from .elements import Scratch
+from ...runtime.sites import Declaration
 from .monitor import Monitor
 from .subscripts import algorithm_in
 
@@ -19,17 +19,19 @@ _ATOMICS = FakeCUDAAtomic()
 
 
 def checked_array(
-    array: np.ndarray, monitor: Monitor, tag: int = 0, scratch: Scratch | None = None
+    array: np.ndarray, monitor: Monitor, tag: int = 0, declaration: Declaration | None = None
 ) -> "CheckedArray":
     checked = array.view(CheckedArray if monitor.elements is None else WatchedArray)
-    checked._monitor, checked._tag, checked._scratch = monitor, tag, scratch
+    checked._monitor, checked._tag, checked._declaration = monitor, tag, declaration
     return checked
 
 
-def for_kernel(value: Any, monitor: Monitor, tag: int = 0, scratch: Scratch | None = None) -> Any:
+def for_kernel(
+    value: Any, monitor: Monitor, tag: int = 0, declaration: Declaration | None = None
+) -> Any:
     """A value that was read from an array, or that the kernel captures."""
     if isinstance(value, np.ndarray):
-        return checked_array(value, monitor, tag, scratch)
+        return checked_array(value, monitor, tag, declaration)
     if isinstance(value, np.void):
         return Record(value, monitor)
     # Numba computes with 64 bits, where NumPy would overflow the element's own type.
@@ -48,7 +50,7 @@ def _converted(value: Any, dtype: np.dtype[Any]) -> Any:
 class CheckedArray(np.ndarray):
     _monitor: Monitor
     _tag: int
-    _scratch: Scratch | None
+    _declaration: Declaration | None
 
     def __array_finalize__(self, source: Any) -> None:
         vars(self).update(getattr(source, "__dict__", ()))
@@ -107,7 +109,7 @@ class CheckedArray(np.ndarray):
         if not isinstance(value := plain[index], np.ndarray):
             with self.touching("read", index) as is_unwritten:
                 value = np.zeros((), self.dtype)[()] if is_unwritten else plain[index]
-        return for_kernel(value, self._monitor, self._tag, self._scratch)
+        return for_kernel(value, self._monitor, self._tag, self._declaration)
 
     def touching(self, access: str, index: Any, *details: Any) -> AbstractContextManager[bool]:
         """See `Elements.touching`."""

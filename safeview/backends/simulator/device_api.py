@@ -12,10 +12,8 @@ import numpy as np
 from numba import cuda
 from numba.cuda.simulator.kernelapi import FakeCUDAAtomic, FakeCUDALocal, FakeCUDAModule
 
-from ...faults import Place
-from ...report.text import DECLARED
+from ...runtime.sites import Declaration
 from .arrays import checked_array
-from .elements import Scratch
 from .monitor import Dims, Monitor
 
 _STUBS = "numba.cuda.safeview_stubs"
@@ -109,7 +107,7 @@ class DeviceApi(FakeCUDAModule):
 
     def _local_array(self, shape: Any, dtype: Any, alignment: int | None = None) -> Any:
         array = self._as_new(FakeCUDALocal().array(shape, dtype))
-        return checked_array(array, self._monitor, 0, _scratch(sys._getframe(1), is_local=True))
+        return checked_array(array, self._monitor, 0, _declaration(sys._getframe(1), is_local=True))
 
     def _shared_array(self, shape: Any, dtype: Any, alignment: int | None = None) -> Any:
         array, caller = self._as_new(FakeCUDALocal().array(shape, dtype)), sys._getframe(1)
@@ -118,13 +116,11 @@ class DeviceApi(FakeCUDAModule):
             array = self._dynamic_memory[:whole_items].view(array.dtype)
         else:
             array = self._shared_arrays.setdefault((caller.f_code, caller.f_lasti), array)
-        return checked_array(array, self._monitor, 0, _scratch(caller, is_local=False))
+        return checked_array(array, self._monitor, 0, _declaration(caller, is_local=False))
 
 
-def _scratch(frame: FrameType, is_local: bool) -> Scratch:
-    return Scratch(
-        Place(DECLARED, frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name), is_local
-    )
+def _declaration(frame: FrameType, is_local: bool) -> Declaration:
+    return Declaration.at(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name, is_local)
 
 
 def _atomic(name: str) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...checks import Checks
-from ...faults import NON_FINITE, RACE, UNINITIALIZED, Place, Unchecked
+from ...faults import NON_FINITE, RACE, UNINITIALIZED, Unchecked
 from ...report import text
 from ...rules import init, nonfinite, race
 from ...runtime import layout, machine, poison, shadow
@@ -26,13 +26,6 @@ from .subscripts import is_awaited_at, subscript_in
 
 # Sites are numbered as they are reached, so a stamp needs room for any kernel's.
 MOST_SITES = (1 << 12) - 1
-
-
-class Scratch(NamedTuple):
-    """Where a shared or local array comes from."""
-
-    declared: Place | None
-    is_local: bool
 
 
 class _Touch(NamedTuple):
@@ -95,7 +88,9 @@ class Elements:
                 elif name in nonfinite.CARRYING_ATOMICS:
                     value = np.array(operand, array.dtype)
                     self._test_finite(touch, _parts(value.ctypes.data, array.dtype))
-                if "race" in self._checks and not (array._scratch and array._scratch.is_local):
+                if "race" in self._checks and not (
+                    array._declaration and array._declaration.is_local
+                ):
                     self._visit(touch)
 
     def _touches(
@@ -150,7 +145,7 @@ class Elements:
     def _visit(self, touch: _Touch) -> None:
         own, form = self._thread.stamp, self._format
         if touch.array._tag >= 0:
-            if touch.array._scratch is None:
+            if touch.array._declaration is None:
                 return  # A constant, or the result of arithmetic.
             form = race.for_shared_memory(form)
         if touch.access == "write":
@@ -173,8 +168,8 @@ class Elements:
 
     def _site(self, touch: _Touch, kind: str) -> Site:
         array = subscript_in(touch.frame, len(touch.indices), touch.is_method).array
-        site = self._monitor.site(steps_from(touch.frame), kind, access=touch.access, array=array)
-        return site._replace(**(touch.array._scratch or Scratch(None, False))._asdict())
+        details = {"access": touch.access, "array": array, "declaration": touch.array._declaration}
+        return self._monitor.site(steps_from(touch.frame), kind, **details)
 
     def _report(self, touch: _Touch, kind: str, detail: int, is_mild: bool = False) -> None:
         axes = zip(touch.indices, touch.array.shape, strict=True)
