@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 import numba
 
 # racecheck would take many minutes on all of the data.
-RACECHECK_SCALE = 1 / 16
+RACECHECK_SCALE = 1 / 128
 
 
 def heading(*titles: str) -> None:
@@ -172,6 +172,7 @@ def main() -> None:
     parser.add_argument("--no-sanitizer", action="store_true", help="skip compute-sanitizer")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", ".*Grid size .* low occupancy")
+    warnings.filterwarnings("ignore", ".*allocated before the check init")
     for name, least in (("scale", 0.001), ("samples", 1), ("launches", 1)):
         if not least <= getattr(options, name) < math.inf:
             parser.error(f"--{name} must be a finite number of at least {least}")

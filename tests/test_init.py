@@ -219,6 +219,23 @@ def test_device_array_gives_its_line_and_unseen_writes_count(tmp_path):
     assert "    fresh = cuda.device_array_like(written)\n" in result.stderr
 
 
+def test_an_array_from_before_the_first_request_is_listed(tmp_path):
+    source = """
+        import safeview as sv
+
+        early, ours = cuda.device_array(3), sv.DeviceVector(3)
+        so_far, checked = sv.enable(), sv.checked(fill, checks="init")
+        for array in (ours, cuda.to_device(np.zeros(3))):
+            checked[1, 3](array)
+        print(so_far.findings().unchecked)
+        checked[1, 3](early)
+        """
+    result = run_program(tmp_path, source)
+    assert result.stdout == "{}\n"
+    (item,) = result.report["unchecked"]
+    assert "'out', or in any array that was allocated before" in item["note"]
+
+
 @pytest.mark.gpu
 def test_cupy_and_cublas_write_what_they_write():
     import cupy

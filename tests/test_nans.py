@@ -1,6 +1,7 @@
 """The check `nan`."""
 
 import math
+from math import log
 
 import numpy as np
 import pytest
@@ -97,6 +98,17 @@ def test_fast_math_does_not_remove_the_test(backend):
         x[i] = x[i] - y[i]
 
     assert only_fault(sv.for_each, 2, lambda i: subtract(i, x, y), checks="nan").index == (1,)
+
+
+def test_functions_outside_their_domain(launch):
+    @cuda.jit
+    def kernel(x, out):
+        out[0] = math.sqrt(x[0])
+        out[1] = log(x[0] + 1)
+
+    with faults() as found:
+        launch(sv.checked(kernel, checks="inf"), (1, 1), vector([-1.0]), vector([0.0, 0.0]))
+    assert [fault.message.split()[-1] for fault in found] == ["NaN", "-inf"]
 
 
 def test_a_slice(launch):

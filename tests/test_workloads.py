@@ -31,6 +31,7 @@ def test_they_compile_with_all_checks(name):
 
 
 @pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:.*allocated before the check init")
 @pytest.mark.parametrize("name", workloads.WORKLOADS)
 def test_the_benchmark_finds_equal_outputs_and_no_fault(name):
     from kernel_times import compare

@@ -1,6 +1,8 @@
 """Fills new device memory with poison, for the check `init`."""
 
+import contextlib
 import functools
+import gc
 import sys
 from typing import Any
 
@@ -18,6 +20,7 @@ _LIBRARIES = ("cupy", "cupyx", "numba", "numba_cuda", compilers.MLIR.package, "s
 @functools.cache
 def poison_new_arrays() -> None:
     """From now on, in each library that the program imports."""
+    _remember_earlier_arrays()
     after_import("cupy", functools.partial(_intercept, "cupy", "empty"))
     for module in ["numba.cuda"] + [f"{compilers.MLIR.module}.cuda"] * (not uses_simulator()):
         after_import(module, functools.partial(_intercept, module, "device_array"))
@@ -37,6 +40,22 @@ def poison(memory: Memory, note: str) -> None:
     if first < last:
         fill(first, (last - first) // 4, 4, word, stream)
     allocations.remember((low, high), line)
+
+
+def _remember_earlier_arrays() -> None:
+    """So that a launch can say that it knows nothing of them."""
+    objects = gc.get_objects()
+    kinds = {kind for kind in set(map(type, objects)) if _is_allocated_by_library(kind)}
+    for array in (each for each in objects if type(each) in kinds):
+        with contextlib.suppress(AttributeError):  # Another thread is still making it.
+            low, high = span = describe(array).span
+            if low < high and allocations.find(span) is None:
+                allocations.remember(span, allocations.TOO_EARLY)
+
+
+def _is_allocated_by_library(kind: type) -> bool:
+    is_cupys = kind is getattr(sys.modules.get("cupy"), "ndarray", None)
+    return is_cupys or kind.__name__ in ("DeviceNDArray", "FakeCUDAArray")
 
 
 def _stream_of(memory: Memory) -> int:

@@ -33,6 +33,8 @@ class _Region:
 
 
 class Watch:
+    _said_too_early = False
+
     def __init__(self, call: Call, table: SiteTable) -> None:
         self._call, self._table = call, table
         self._format = self._shared = self._cells = 0
@@ -42,6 +44,8 @@ class Watch:
         ]
         found = {array: allocations.find(array.memory.span) for _, array in self._arrays}
         known = {array: allocation for array, allocation in found.items() if allocation}
+        self._list_if_too_early(known)
+        known = {array: each for array, each in known.items() if each.line != allocations.TOO_EARLY}
         self._marks = dict.fromkeys(found, layout.IS_ARGUMENT | layout.UNWATCHED)
         for array, allocation in known.items():
             self._marks[array] |= allocation.line << layout.LINE_AT
@@ -87,6 +91,18 @@ class Watch:
             words = (shadow, self._format, self._shared, backend.lookalike_table(), self.poisoned)
             start(_WORDS.pack(*words))
 
+    def _list_if_too_early(self, known: dict[Argument, allocations.Allocation]) -> None:
+        """Once is enough. safeview's own containers have no need of the hooks."""
+        for array, allocation in known.items() if "init" in self._call.checks else ():
+            is_ours = array.lease or type(array.memory.owner).__module__.startswith("safeview")
+            if allocation.line == allocations.TOO_EARLY and not (is_ours or Watch._said_too_early):
+                Watch._said_too_early = True
+                self._list_unchecked(text.too_early_note(self._name(array)))
+
+    def _name(self, array: Argument) -> str:
+        at = next(at for at, each in self._arrays if each is array)
+        return repr(array.name or self._call.spellings[at])
+
     def _lay_out_shared(self, itemsize: int, blocks: int, shared_bytes: int) -> None:
         shift = self._shift(itemsize)
         cells = shared_bytes >> shift
@@ -104,9 +120,7 @@ class Watch:
         for array in region.arrays:
             self._marks[array] &= ~layout.UNWATCHED
             self._marks[array] |= shift << layout.SHIFT_AT | delta << layout.CELL_AT
-        at, array = next(pair for pair in self._arrays if pair[1] in region.arrays)
-        name = repr(array.name or self._call.spellings[at])
-        self._add_cells(name, (region.high - 1 >> shift) + 1 - first)
+        self._add_cells(self._name(region.arrays[0]), (region.high - 1 >> shift) + 1 - first)
 
     def _shift(self, itemsize: int) -> int:
         return min(itemsize, self._table.sharing.narrowest_view or 16).bit_length() - 1

@@ -77,6 +77,13 @@ def shadow_note(size: int, sizes: dict[str, int]) -> str:
     )
 
 
+def too_early_note(array: str) -> str:
+    return (
+        f"for unwritten elements in {array}, or in any array that was allocated before the check "
+        "init was first asked for (call safeview.enable(checks='init') earlier)"
+    )
+
+
 def elements_note(what: str, array: str, checks: Sequence[str]) -> str:
     return f"{what} {array!r}, for {' and '.join(checks)}"
 

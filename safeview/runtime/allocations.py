@@ -10,6 +10,9 @@ from ..faults import Place
 from ..labels import users_frame
 from ..rules import init
 
+# In place of a line, for an array that is older than the hooks which would have filled it.
+TOO_EARLY = 0
+
 
 class Allocation(NamedTuple):
     low: int

@@ -25,7 +25,7 @@ class Observer:
         pass
 
     def unchecked(self, item: Unchecked) -> None:
-        message = f"safeview cannot check {item.note} in {item.kernel!r}"
+        message = f"in {item.kernel!r}, safeview cannot check {item.note}"
         warnings.warn_explicit(message, RuntimeWarning, item.file, item.line)
 
     def found(self, order: Order, fault: Fault) -> bool:

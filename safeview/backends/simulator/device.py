@@ -60,7 +60,7 @@ def launch(
 
     values = list(map(convert, values))
     api = DeviceApi(monitor, grid, block, shared_bytes)
-    kernel = Twins(monitor, api, values[own:]).of(closure)
+    kernel = Twins(monitor, api, values[own:], makes_nans="nan" in mode.checks).of(closure)
 
     def run_thread() -> None:
         monitor.thread_begins()

@@ -1,13 +1,15 @@
 """Copies of a kernel and its helpers that see checked arrays, and this launch's `cuda`."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
-from types import ModuleType
+from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from ...instrument import algorithms
+from ...instrument.accesses import is_ufunc
 from ...instrument.bytecode import with_nested
 from ...instrument.closures import Capture, Closure, Group, Path, Slot
 from ...instrument.rewrite import call_signature, stand_in
@@ -28,8 +30,27 @@ class _Overlay:
         return getattr(self._base, name)
 
 
+def _without_raising(function: Any, *args: Any) -> Any:
+    try:
+        return function(*args)
+    except (ValueError, OverflowError):
+        return getattr(np, function.__name__)(*map(np.float64, args))
+
+
+_IEEE = {
+    function: functools.partial(_without_raising, function)
+    for name, function in vars(math).items()
+    if is_ufunc(name)
+}
+
+
 class Twins:
-    def __init__(self, monitor: Monitor, api: DeviceApi, slots: Sequence[Any]) -> None:
+    """If it `makes_nans`, `math.sqrt(-1)` is one, as on a GPU."""
+
+    def __init__(
+        self, monitor: Monitor, api: DeviceApi, slots: Sequence[Any], makes_nans: bool
+    ) -> None:
+        self._makes_nans = makes_nans
         self._monitor, self._api, self._slots = monitor, api, slots
         self._made: dict[Closure, Callable[..., Any]] = {}
 
@@ -75,6 +96,10 @@ class Twins:
             raise TypeError(algorithms.host_only(value))
         if isinstance(value, ModuleType) and value.__name__ in ("numba", MLIR.module):
             return _Overlay(value, {"cuda": self._api})
+        if self._makes_nans and value is math:
+            return _Overlay(math, {each.__name__: _IEEE[each] for each in _IEEE})
+        if self._makes_nans and isinstance(value, BuiltinFunctionType) and value in _IEEE:
+            return _IEEE[value]
         if isinstance(value, np.ndarray):
             value = np.array(value)
             value.flags.writeable = False
