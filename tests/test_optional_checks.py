@@ -107,16 +107,33 @@ def test_nor_is_what_it_left_for_later_launches():
     with faults(sv.OutOfBoundsError) as found:
         sv.synchronize()
     assert [fault.array for fault in found] == ["source", "other"]
-    middle = unwritten(4, "f8")
     assert only_fault(sv.for_each, 4, lambda i: middle[i], checks="init").array == "middle"
+
+
+@pytest.mark.compiled
+def test_a_block_of_1024_threads_still_fits(launch):
+    @cuda.jit
+    def kernel(values, out):
+        tile, t = cuda.shared.array(1024, float32), cuda.threadIdx.x
+        tile[t] = values[t]
+        cuda.syncthreads()
+        total = 0.0
+        for k in range(64):
+            total += tile[(t + k) % 1024] * values[k]
+        out[t] = total
+
+    out = vector(np.zeros(1024))
+    launch(sv.checked(kernel, checks="all"), (1, 1024), vector(np.ones(1024)), out)
+    assert (out.to_host() == 64).all()
 
 
 def test_records_are_listed(launch):
     @cuda.jit
     def kernel(points):
         points[0]["x"] = 1
+        points[0]["v"][1] = 1
 
-    points = vector(np.zeros(1, np.dtype([("x", "f4"), ("y", "f4")], align=True)))
+    points = vector(np.zeros(1, np.dtype([("x", "f4"), ("v", "f4", 2)], align=True)))
     with pytest.warns(RuntimeWarning, match="records .* of 'points', for init and nan and race"):
         launch(sv.checked(kernel, checks="all"), (1, 1), points)
 

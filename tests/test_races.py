@@ -116,6 +116,13 @@ def test_parts_of_an_element_do_not_race(backend):
     assert {fault.kind for fault in found} == {"race"}
 
 
+@pytest.mark.not_in_mlir("array of a field")
+def test_the_array_of_a_field(backend):
+    points = backend.zeros(2, np.dtype([("x", "f4"), ("y", "f4")], align=True))
+    sv.for_each(4, lambda i: (points.x if i & 1 else points.y).store(i // 2, i), checks="race")
+    assert only_fault(sv.for_each, 2, lambda i: points.y.store(1, i), checks="race").index == (1,)
+
+
 @njit
 def put(value, row=None, at=0):
     row[at] = value

@@ -57,6 +57,7 @@ class TouchFinder:
         found = [
             self._whole(statement, access) if access.whole else self._indexed(statement, access)
             for access in finder.accesses(statement)
+            if not isinstance(finder.type_of(access.array), finder.types.Bytes)
         ]
         operation = finder.elementwise(statement)
         if operation is not None and finder.is_array(operation.output):

@@ -26,8 +26,9 @@ class Allocation(NamedTuple):
 _allocations: list[Allocation] = []
 _lines: dict[Place, int] = {}
 _lock = threading.RLock()
-# The lines whose memory a stopped thread may have been about to write.
-left_incomplete: set[int] = set()
+# The lines whose memory a stopped thread may have been about to write, each with the value that
+# `ledger.raised` had then.
+left_incomplete: dict[int, int] = {}
 
 
 def number_users_line(note: str) -> int:
@@ -35,7 +36,7 @@ def number_users_line(note: str) -> int:
     place = Place(note, frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
     with _lock:
         line = _lines.setdefault(place, min(len(_lines) + 1, init.UNKNOWN))
-    left_incomplete.discard(line)
+    left_incomplete.pop(line, None)
     return line
 
 

@@ -42,12 +42,12 @@ def _not_from_stops(launch: Iterable[Finding]) -> list[Finding]:
             stop = finding
         elif finding.fault.kind == UNINITIALIZED:
             awaited = stop and stop.origin.table.threads_cooperate and not finding.site.is_local
-            if awaited or finding.detail in allocations.left_incomplete:
+            if awaited or allocations.left_incomplete.get(finding.detail) == ledger.raised:
                 has_dropped = True
                 continue
         kept.append(finding)
     if stop:
-        allocations.left_incomplete.update(stop.origin.allocating_lines)
+        allocations.left_incomplete |= dict.fromkeys(stop.origin.allocating_lines, ledger.raised)
     return [each for each in kept if not (has_dropped and each.fault.kind == NON_FINITE)]
 
 

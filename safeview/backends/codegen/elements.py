@@ -52,7 +52,8 @@ class Elements:
         lowering = self._lowering
         found = lowering.finder.type_of(touch.array)
         parts = parts_of(lowering.types, found.dtype)
-        if parts is None or not getattr(found, "aligned", True):
+        is_in_record = isinstance(found, lowering.types.NestedArray)
+        if parts is None or is_in_record or not getattr(found, "aligned", True):
             return
         tag, shape = lowering.tag_and_shape(touch.array)
         with contextlib.ExitStack() as loops:
