@@ -1,5 +1,6 @@
 """The checks that a user can ask for. Bounds are always checked."""
 
+import re
 from collections.abc import Iterable
 
 from .settings import require_one_of
@@ -19,17 +20,14 @@ _MEANINGS = {
 NAMES = tuple(_MEANINGS)
 
 
-def split(text: str) -> list[str]:
-    return [name.strip() for name in text.split(",")]
-
-
 def parse(names: str | Iterable[str] | None) -> Checks:
     if names is None:
         return NONE
     if not isinstance(names, str | list | tuple | set | frozenset):
         raise TypeError(f"checks must be a string such as 'init,race', or a list, not {names!r}")
     chosen: set[str] = set()
-    for name in split(names) if isinstance(names, str) else names:
+    texts = [names] if isinstance(names, str) else map(str, names)
+    for name in (name for text in texts for name in re.split(r"[,\s]+", text.strip())):
         require_one_of(name, NAMES, "check")
         chosen.update(_MEANINGS[name])
     return frozenset(chosen)

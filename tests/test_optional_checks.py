@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 from compiler import cuda, float32
-from support import faults, only_fault, run_script, unwritten, vector
+from support import faults, fields, only_fault, run_program, run_script, unwritten, vector
 
 import safeview as sv
 
@@ -27,7 +27,7 @@ def three_mistakes(fresh, shared, roots):
     ("checks", "wanted"),
     [
         ("init", {"uninitialized-read"}),
-        (["race"], {"race"}),
+        (["race bounds"], {"race"}),
         ("bounds, nan,race", {"non-finite", "race"}),
         ("all", {"uninitialized-read", "race", "non-finite"}),
     ],
@@ -83,6 +83,42 @@ def test_those_of_a_run_add_to_a_launch_s_own(tmp_path):
     assert "races with" in result.stderr and "stores NaN" in result.stderr
 
 
+def test_settings_suppressions_and_algorithms(tmp_path):
+    (tmp_path / "pyproject.toml").write_text(
+        """
+        [tool.safeview]
+        checks = "all"
+        suppress = [{array = "marker"}, {kind = "race", array = "seen"}]
+        """
+    )
+    source = """
+        import safeview as sv
+        from safeview import thrust
+
+        marker, out, given = sv.DeviceVector(2), sv.DeviceVector(2), sv.DeviceVector([np.nan])
+        sv.for_each(2, lambda i: marker.store(i, np.nan))
+        sv.for_each(1, lambda i: out.store(i, given[i]))
+        seen = cell = sv.DeviceVector(1)
+        sv.for_each(2, lambda i: cell.store(0, 1) if i else seen.store(0, 2))
+        half = sv.DeviceBuffer([1, 2])
+        half.resize(4)
+        thrust.reduce(half)
+        thrust.inclusive_scan(half, sv.DeviceBuffer(4, "int64"))
+        thrust.sort(half)
+        thrust.scatter(range(2), sv.DeviceVector([0, 0]), out)
+        """
+    result = run_program(tmp_path, source, "--keep-going")
+    assert fields(result, "kind", "kernel", "index") == [
+        ("non-finite", "<lambda>", [0]),
+        *(("uninitialized-read", f"thrust.{n}", [2]) for n in ("reduce", "inclusive_scan", "sort")),
+        ("race", "thrust.scatter", [0]),
+    ]
+    assert result.report["suppressed"] == 2
+    assert "positions 0 and 1 of the map are equal" in result.stderr
+    result = run_program(tmp_path, source, "--keep-going", "--checks=nan", "--checks=race")
+    assert fields(result, "kind") == [("non-finite",), ("race",)]
+
+
 def test_what_a_stopped_thread_left_unwritten_in_its_block_is_not_reported(launch):
     @cuda.jit
     def kernel(values, out):
@@ -97,12 +133,12 @@ def test_what_a_stopped_thread_left_unwritten_in_its_block_is_not_reported(launc
 
 
 def test_nor_is_what_it_left_for_later_launches():
-    source, out, other = vector([1.0, 2.0]), vector(np.ones(4)), sv.DeviceBuffer(0)
-    other.resize(4)
+    source, out, other = vector([1.0, 2.0]), vector(np.ones(4)), unwritten(4, "f8")
     options = {"policy": sv.par_nosync, "checks": "all"}
     middle = unwritten(4, "f8")
     sv.for_each(4, lambda i: middle.store(i, source[i]), **options)
     sv.for_each(4, lambda i: out.store(i, middle[i] / middle[i]), **options)
+    sv.for_each(4, lambda i: out.store(i, out[i] + 1), **options)
     sv.for_each(4, lambda i: out.store(i, other[i]), **options)
     with faults(sv.OutOfBoundsError) as found:
         sv.synchronize()
@@ -134,7 +170,7 @@ def test_records_are_listed(launch):
         points[0]["v"][1] = 1
 
     points = vector(np.zeros(1, np.dtype([("x", "f4"), ("v", "f4", 2)], align=True)))
-    with pytest.warns(RuntimeWarning, match="records .* of 'points', for init and nan and race"):
+    with pytest.warns(RuntimeWarning, match="records in 'points', for init and nan and race"):
         launch(sv.checked(kernel, checks="all"), (1, 1), points)
 
 

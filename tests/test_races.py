@@ -117,9 +117,10 @@ def test_parts_of_an_element_do_not_race(backend):
 
 
 @pytest.mark.not_in_mlir("array of a field")
-def test_the_array_of_a_field(backend):
-    points = backend.zeros(2, np.dtype([("x", "f4"), ("y", "f4")], align=True))
-    sv.for_each(4, lambda i: (points.x if i & 1 else points.y).store(i // 2, i), checks="race")
+@pytest.mark.parametrize("align", [True, False])
+def test_the_array_of_a_field(backend, align):
+    points = backend.zeros(2, np.dtype([("x", "i1"), ("y", "f4"), ("z", "f4")], align=align))
+    sv.for_each(4, lambda i: (points.z if i & 1 else points.y).store(i // 2, i), checks="race")
     assert only_fault(sv.for_each, 2, lambda i: points.y.store(1, i), checks="race").index == (1,)
 
 
@@ -389,6 +390,39 @@ def test_a_spin_lock_is_listed(launch):
 
     with pytest.warns(RuntimeWarning, match="races, since a loop that waits on an atomic"):
         launch(sv.checked(kernel, checks="all"), (3, 2), zeros(1, "i4"), zeros(1))
+
+
+def test_a_lock_that_ends_its_loop_through_a_flag_is_listed(launch):
+    def kernel(lock, count):
+        is_done, turns = False, 0
+        while not is_done and turns < 1_000_000:
+            if cuda.atomic.cas(lock, 0, 0, 1) == 0:
+                count[0] += 1
+                is_done = True
+                cuda.atomic.exch(lock, 0, 0)
+            turns += 1
+
+    with pytest.warns(RuntimeWarning, match="races, since a loop that waits on an atomic"):
+        launch(racing(kernel), (3, 2), zeros(1, "i4"), zeros(1))
+
+
+def claim_nodes(claimed, count, first, step):
+    node = first
+    while node < len(claimed):
+        if cuda.atomic.cas(claimed, node, 0, 1) == 0:
+            count[0] += 1
+        node += step
+
+
+def test_a_loop_that_only_branches_on_an_atomic_is_checked(launch):
+    claimed, count = zeros(8, "i4"), zeros(1)
+    fault = only_fault(sv.for_each, 2, lambda i: claim_nodes(claimed, count, i, 2), checks="race")
+    assert fault.array == "count"
+
+    def kernel(claimed, count):
+        claim_nodes(claimed, count, cuda.grid(1), 2)
+
+    assert only_fault(launch, racing(kernel), (1, 2), zeros(8, "i4"), count).array == "count"
 
 
 @pytest.mark.compiled

@@ -58,6 +58,43 @@ def find_wait_loops(
     return found
 
 
+def find_hand_overs(ir: Any, func_ir: Any, cfg: Any, polls: Callable[[Any], bool]) -> list[int]:
+    """The headers of the loops whose end depends on a statement that `polls` memory.
+
+    A loop that merely branches on one, as a search does that claims nodes, is not among them.
+    """
+    found = []
+    for loop in cfg.loops().values():
+        blocks = {label: func_ir.blocks[label] for label in loop.body}
+        assignments = [(at, s) for at, block in blocks.items() for s in block.find_insts(ir.Assign)]
+        branches = {
+            at: b.terminator for at, b in blocks.items() if isinstance(b.terminator, ir.Branch)
+        }
+        polled = {s.target.name for _, s in assignments if polls(s)}
+        steered: set[int] = set()
+        while polled:
+            before = len(polled), len(steered)
+            deciding = [
+                at for at, branch in branches.items() if at in steered or branch.cond.name in polled
+            ]
+            if any(after not in blocks for at in deciding for after, _ in cfg.successors(at)):
+                found.append(loop.header)
+                break
+            steered.update(*(_steered_by(cfg, at) for at in deciding))
+            for at, statement in assignments:
+                if at in steered or any(each.name in polled for each in statement.list_vars()):
+                    polled.add(statement.target.name)
+            if before == (len(polled), len(steered)):
+                break
+    return found
+
+
+def _steered_by(cfg: Any, branch: int) -> set[int]:
+    """The blocks that are sure to run on one of its sides, but not on both."""
+    following = cfg.post_dominators()
+    return set().union(*(following[side] for side, _ in cfg.successors(branch))) - following[branch]
+
+
 def _shared_variables(ir: Any, blocks: list[Any], effects: Callable[[Any], Effects]) -> set[str]:
     statements = [statement for block in blocks for statement in block.body]
     described = [(statement, effects(statement)) for statement in statements]

@@ -49,7 +49,7 @@ class Watch:
         self._marks = dict.fromkeys(found, layout.IS_ARGUMENT | layout.UNWATCHED)
         for array, allocation in known.items():
             self._marks[array] |= allocation.line << layout.LINE_AT
-        self._lines = tuple({each.line for array, each in known.items() if not array.kind.readonly})
+        self._allocations = tuple((each, not array.kind.readonly) for array, each in known.items())
         self.poisoned = min((allocation.time for allocation in known.values()), default=1)
 
     def lay_out(self, blocks: int, threads: int, shared_bytes: int) -> None:
@@ -79,7 +79,7 @@ class Watch:
         return list(map(self._marked, self._call.leaves))
 
     def origin(self, origin: Origin | None) -> Origin | None:
-        return origin and origin._replace(stamp_format=self._format, allocating_lines=self._lines)
+        return origin and origin._replace(stamp_format=self._format, poisoned=self._allocations)
 
     def launch(self, backend: Any, stream: int, start: Callable[[bytes], None]) -> None:
         """`start` takes the words of the optional checks, and makes the launch."""

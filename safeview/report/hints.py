@@ -29,6 +29,10 @@ def _missing_order(fault: Fault) -> str:
     (other,) = (place for place in fault.related if isinstance(place, OtherAccess))
     if fault.severity == "warning":
         return "That is harmless as long as they all write the same value."
+    if fault.kernel == "thrust.scatter" and fault.iteration and other.iteration:
+        first, second = sorted([fault.iteration[0], other.iteration[0]])
+        if other.access == fault.access:
+            return f"The entries at positions {first} and {second} of the map are equal."
     if fault.iteration is not None:
         return "The indices of a for_each run in any order; use an atomic, or two launches."
     if fault.block != other.block:

@@ -17,7 +17,7 @@ Paint = Callable[[str, str], str]
 _ACCESS = {"read": "read from", "write": "write to", "atomic": "atomic update of"}
 NOUNS = {"read": "read", "write": "write", "atomic": "atomic update"}
 FENCE, WAIT_LOOP = "a fence", "a loop that waits on an atomic"
-NOT_NUMBERS = "the records or unaligned elements of"
+NOT_NUMBERS = "the records in"
 PASSED_ON = ": its thread had read a value that was not finite"
 _COLOURS = {"error": "1;31", "warning": "1;33", "hint": "36", "good": "32"}
 

@@ -26,18 +26,13 @@ class Allocation(NamedTuple):
 _allocations: list[Allocation] = []
 _lines: dict[Place, int] = {}
 _lock = threading.RLock()
-# The lines whose memory a stopped thread may have been about to write, each with the value that
-# `ledger.raised` had then.
-left_incomplete: dict[int, int] = {}
 
 
 def number_users_line(note: str) -> int:
     frame = users_frame()
     place = Place(note, frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
     with _lock:
-        line = _lines.setdefault(place, min(len(_lines) + 1, init.UNKNOWN))
-    left_incomplete.pop(line, None)
-    return line
+        return _lines.setdefault(place, min(len(_lines) + 1, init.UNKNOWN))
 
 
 def places_of(line: int) -> tuple[Place, ...]:

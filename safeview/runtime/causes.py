@@ -1,11 +1,13 @@
 """Hands the ledger the causes among what was found, and leaves out what merely follows from one."""
 
+import functools
 import itertools
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..faults import NON_FINITE, RACE, UNINITIALIZED, Fault, Order, OtherAccess, Unchecked
-from . import allocations, ledger
+from . import ledger, observer
 from .decode import Origin
 from .sites import Site
 
@@ -18,8 +20,18 @@ class Finding(NamedTuple):
     detail: int
 
 
-# `ledger.raised` at the last report of something that a NaN can come from.
-_explained_at: int | None = None
+@dataclass
+class _Reported:
+    """Since the last error was raised."""
+
+    # The times of the allocations that a stopped thread may have been about to write.
+    incomplete: set[int] = field(default_factory=set)
+    explains_nans: bool = False
+
+
+@functools.lru_cache(1)
+def _reported_since(errors_raised: int) -> _Reported:
+    return _Reported()
 
 
 def report(findings: Iterable[Finding]) -> None:
@@ -36,18 +48,21 @@ def report(findings: Iterable[Finding]) -> None:
 
 def _not_from_stops(launch: Iterable[Finding]) -> list[Finding]:
     """Without the reads of what a stopped thread did not get to write, or NaNs made from them."""
-    kept, stop, has_dropped = [], None, False
+    kept, stop, has_dropped, reported = [], None, False, _reported_since(ledger.raised)
     for finding in launch:
         if finding.fault.threads:
             stop = finding
         elif finding.fault.kind == UNINITIALIZED:
             awaited = stop and stop.origin.table.threads_cooperate and not finding.site.is_local
-            if awaited or allocations.left_incomplete.get(finding.detail) == ledger.raised:
-                has_dropped = True
+            times = {
+                each.time for each, _ in finding.origin.poisoned if each.line == finding.detail
+            }
+            if awaited or times & reported.incomplete:
+                has_dropped = reported.explains_nans = True
                 continue
         kept.append(finding)
     if stop:
-        allocations.left_incomplete |= dict.fromkeys(stop.origin.allocating_lines, ledger.raised)
+        reported.incomplete.update(each.time for each, writable in stop.origin.poisoned if writable)
     return [each for each in kept if not (has_dropped and each.fault.kind == NON_FINITE)]
 
 
@@ -73,10 +88,10 @@ def _sides(race: Finding) -> frozenset[object]:
 
 def _new_nans(launch: list[Finding]) -> list[Finding]:
     """One that a thread only passed on is reported if nothing else accounts for it."""
-    global _explained_at
+    reported = _reported_since(ledger.raised)
     sources = [each for each in launch if each.fault.kind in (NON_FINITE, UNINITIALIZED)]
-    passed_on = [each for each in sources if each.site.is_mild]
-    is_explained = _explained_at == ledger.raised or len(passed_on) < len(sources)
-    if sources:
-        _explained_at = ledger.raised
+    shown = [each for each in sources if not observer.current.suppresses(each.fault)]
+    passed_on = [each for each in shown if each.site.is_mild]
+    is_explained = reported.explains_nans or len(passed_on) < len(shown)
+    reported.explains_nans |= bool(shown)
     return [each for each in launch if each not in passed_on[0 if is_explained else 1 :]]

@@ -25,9 +25,10 @@ class Origin(NamedTuple):
     names: tuple[str | None, ...]
     space_rank: int
     owner: ledger.Owner
-    # For the optional checks: the format of a stamp, and the lines of the writable arrays.
+    # For the optional checks: the format of a stamp, and the allocations that are known,
+    # each with whether the launch can write to it.
     stamp_format: int = 0
-    allocating_lines: tuple[int, ...] = ()
+    poisoned: tuple[tuple[allocations.Allocation, bool], ...] = ()
 
 
 def decode(

@@ -28,6 +28,9 @@ class Observer:
         message = f"in {item.kernel!r}, safeview cannot check {item.note}"
         warnings.warn_explicit(message, RuntimeWarning, item.file, item.line)
 
+    def suppresses(self, fault: Fault) -> bool:
+        return False
+
     def found(self, order: Order, fault: Fault) -> bool:
         """Whether to raise it, or to issue it as a Python warning."""
         return True

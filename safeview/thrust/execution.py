@@ -18,7 +18,7 @@ from ..launch.kernels import prepare_simulator
 from ..launch.placement import gpu_for
 from ..memory import Memory, is_array
 from ..policies import Policy, par_nosync
-from ..runtime import ledger
+from ..runtime import ledger, observer
 from ..viewers import Viewer, as_argument
 from . import sequential
 from .operands import Array, Counter, Operand
@@ -183,6 +183,12 @@ class Execution:
     def for_each(self, indices: int | range, function: Any) -> None:
         """On the current stream."""
         for_each(indices, self.named(function), par_nosync)
+
+    def require_written(self, operand: Operand) -> None:
+        """For the check `init`, which cannot see what CuPy or NumPy will read."""
+        is_readable = operand.dtype != np.float16 or self.gpu is not None
+        if "init" in observer.current.checks and isinstance(operand, Array) and is_readable:
+            for_each(operand.shape, self.named(operand.reader()), par_nosync)
 
     def named(self, function: Any) -> Any:
         function.__name__ = self.title

@@ -60,4 +60,4 @@ Operand = Array | Counter
 
 
 def scratch(shape: tuple[int, ...], dtype: Any, on_device: bool) -> Array:
-    return Array("scratch", Argument(transfer.empty(shape, np.dtype(dtype), on_device)))
+    return Array("the results", Argument(transfer.empty(shape, np.dtype(dtype), on_device)))

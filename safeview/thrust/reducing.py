@@ -33,6 +33,7 @@ def reduce(source: Any, init: Any = None, op: Any = operator.add, *, policy: Pol
     run.require_numbers(source)
     reduction = _Reduction(run, op, init, source.shape[1:])
     with run:
+        run.require_written(source)
         if queued is not None:
             return run.result(queued)
         if isinstance(source, Counter):
@@ -162,6 +163,7 @@ def _declare_scan(run: Execution, source: Any, out: Any) -> tuple[Operand, Array
 def _scan(run: Execution, ufunc: np.ufunc, source: Operand, out: Array) -> None:
     if out.memory.size == 0:
         return
+    run.require_written(source)
     if isinstance(source, Counter):
         store(run, source.reader(), out)
         source = out

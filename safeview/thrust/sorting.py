@@ -18,6 +18,7 @@ def sort(keys: Any, compare: Any = operator.lt, *, policy: Policy = par) -> None
     keys, descends = run.output("keys", keys), is_descending(compare, run)
     run.require_numbers(keys, rank=1)
     with run:
+        run.require_written(keys)
         array = keys.array()
         if descends or not array.flags.c_contiguous:
             ordered = _mirrored(array) if descends else array.copy()
@@ -39,6 +40,7 @@ def sort_by_key(
     run.require_numbers(keys, rank=1)
     run.require_same_length(values, keys)
     with run:
+        run.require_written(keys)
         arrays = keys.array(), values.array()
         order = run.xp.argsort(_mirrored(arrays[0]) if descends else arrays[0], kind="stable")
         # Both are read first, since the keys may be a column of the values.

@@ -11,7 +11,8 @@ def add_options(add: Callable[..., Any], prefix: str) -> None:
     add(
         f"{prefix}checks",
         metavar="LIST",
-        help=f"a comma list of: {', '.join(checks.NAMES)} (bounds are always checked)",
+        action="append",
+        help=f"a comma list of {', '.join(checks.NAMES)}; bounds is always on, and all omits inf",
     )
     add(
         f"{prefix}json",

@@ -57,9 +57,12 @@ class Member(observer.Observer):
         if self._is_news(item):
             self._write({"unchecked": asdict(item)})
 
+    def suppresses(self, fault: Fault) -> bool:
+        return self.options.suppresses(fault)
+
     def found(self, order: Order, fault: Fault) -> bool:
         is_new, is_error = self._groups.add(order, fault), fault.severity == "error"
-        is_suppressed = self.options.suppresses(fault)
+        is_suppressed = self.suppresses(fault)
         if is_new or is_error:
             self._write({"fault": asdict(fault), "order": order, "suppressed": is_suppressed})
         if is_suppressed:

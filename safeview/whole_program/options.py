@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import checks
-from ..faults import KINDS, Fault
+from ..faults import KINDS, Fault, OtherAccess
 from ..settings import require_one_of
 
 NEGATIVE = ("warn", "error", "allow")
@@ -41,9 +41,12 @@ class Options:
         )
 
     def suppresses(self, fault: Fault) -> bool:
+        others = [each for each in fault.related if isinstance(each, OtherAccess)]
+        sides = [fault, *(replace(fault, file=o.file, line=o.line, array=o.array) for o in others)]
         return any(
-            all(_field_matches(key, getattr(fault, key), wanted) for key, wanted in rule.items())
+            all(_field_matches(key, getattr(side, key), wanted) for key, wanted in rule.items())
             for rule in self.suppress
+            for side in sides
         )
 
 
@@ -52,8 +55,6 @@ def load_options(folders: Iterable[Path], outer: Options | None = None, **given:
 
     A value of None is not given. Anything wrong is a ValueError.
     """
-    if isinstance(given.get("checks"), str):
-        given["checks"] = checks.split(given["checks"])
     given = {name.replace("_", "-"): value for name, value in given.items() if value is not None}
     return replace(outer or Options(**_from_file(folders)), **_validated(given))
 
@@ -74,6 +75,8 @@ def _from_file(folders: Iterable[Path]) -> dict[str, Any]:
 
 def _validated(table: Any) -> dict[str, Any]:
     _require(isinstance(table, dict), "tool.safeview", "a table", table)
+    if isinstance(table.get("checks"), str):
+        table = table | {"checks": [table["checks"]]}
     known = [option.name.replace("_", "-") for option in fields(Options)]
     for key, value in table.items():
         require_one_of(key, known, "key", " in [tool.safeview]")

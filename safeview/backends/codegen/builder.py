@@ -36,7 +36,7 @@ class Builder(Protocol):
     def address_of(self, element: Any) -> Any:
         """Of a pointer from `CheckedLowering.element_pointer`, as a word."""
 
-    def bits_at(self, element: Any, offset: Any, size: int) -> Any:
+    def bits_at(self, element: Any, offset: Any, size: int, alignment: int) -> Any:
         """The `size` bytes that are `offset` bytes from there, as an unsigned word."""
 
     def store_bits(self, word: Any, element: Any, offset: Any, size: int) -> None: ...

@@ -34,10 +34,12 @@ class Element:
     def _bits(self, variable: Any) -> list[Any]:
         """Memory may hold another thread's value by now, so a variable is better."""
         lowering, (_, size, number) = self._lowering, self.parts
+        found = lowering.finder.type_of(self.touch.array)
         if variable is not None:
-            return lowering.bits_of(variable, lowering.finder.type_of(self.touch.array).dtype)
+            return lowering.bits_of(variable, found.dtype)
+        alignment = size if getattr(found, "aligned", False) else 1
         offsets = (lowering.words.word(size * part) for part in range(number))
-        return [lowering.words.bits_at(self.pointer, offset, size) for offset in offsets]
+        return [lowering.words.bits_at(self.pointer, offset, size, alignment) for offset in offsets]
 
 
 class Check(ABC):

@@ -53,7 +53,7 @@ class Elements:
         found = lowering.finder.type_of(touch.array)
         parts = parts_of(lowering.types, found.dtype)
         is_in_record = isinstance(found, lowering.types.NestedArray)
-        if parts is None or is_in_record or not getattr(found, "aligned", True):
+        if parts is None or is_in_record:
             return
         tag, shape = lowering.tag_and_shape(touch.array)
         with contextlib.ExitStack() as loops:

@@ -80,7 +80,7 @@ class InitCheck(Check):
         if element.parts.size >= 4:
             return bits
         back = builder.sub(builder.word(0), builder.and_(element.address, builder.word(3)))
-        return builder.bits_at(element.pointer, back, 4)
+        return builder.bits_at(element.pointer, back, 4, alignment=4)
 
     def _address(self, element: Element) -> Any:
         """0 where it is not needed, since a local array whose address is used leaves registers."""

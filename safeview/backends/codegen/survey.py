@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...instrument.touches import parts_of
-from ...instrument.waits import Effects, find_wait_loops
+from ...instrument.waits import find_hand_overs
 from ...report import text
 from ...rules import race
 from ...runtime.sites import Declaration
@@ -25,8 +25,8 @@ class Survey:
                 self._sharing.clocks.add(clock)
             if self._is_fence(statement):
                 self._note_hand_over(text.FENCE, statement.loc)
-        for loop in find_wait_loops(lowering.ir, lowering.func_ir, cfg, self._polling):
-            loc = lowering.blocks[loop.header].terminator.loc
+        for header in find_hand_overs(lowering.ir, lowering.func_ir, cfg, self._polls):
+            loc = lowering.blocks[header].terminator.loc
             self._note_hand_over(text.WAIT_LOOP, loc)
 
     def clock_of(self, statement: Any) -> int | None:
@@ -84,8 +84,8 @@ class Survey:
         name = self._finder.library_call(statement)[0] or ""
         return name.startswith(("threadfence", "fence", "barrier", "mbarrier", "cluster_"))
 
-    def _polling(self, statement: Any) -> Effects:
-        return Effects(observes=self._lowering.effects(statement).polls)
+    def _polls(self, statement: Any) -> bool:
+        return self._lowering.effects(statement).polls
 
     def _note_hand_over(self, what: str, loc: Any) -> None:
         if self._sharing.hand_over is None:

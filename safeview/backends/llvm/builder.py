@@ -35,8 +35,9 @@ class LlvmBuilder:
     def address_of(self, element: Any) -> Any:
         return self.plain.ptrtoint(element, WORD)
 
-    def bits_at(self, element: Any, offset: Any, size: int) -> Any:
-        return self.plain.zext(self.plain.load(self._bytes_at(element, offset, size)), WORD)
+    def bits_at(self, element: Any, offset: Any, size: int, alignment: int) -> Any:
+        bits = self.plain.load(self._bytes_at(element, offset, size), align=alignment)
+        return self.plain.zext(bits, WORD)
 
     def store_bits(self, word: Any, element: Any, offset: Any, size: int) -> None:
         bits = self.plain.trunc(word, ir.IntType(8 * size))

@@ -78,8 +78,9 @@ class MlirBuilder:
     def address_of(self, element: Any) -> Any:
         return llvm.ptrtoint(mlir_types.i64(), element, ip=self.point)
 
-    def bits_at(self, element: Any, offset: Any, size: int) -> Any:
-        return self.widened(self.load(self._bytes_at(element, offset, size)))
+    def bits_at(self, element: Any, offset: Any, size: int, alignment: int) -> Any:
+        address, pointee = self._bytes_at(element, offset, size)
+        return self.widened(llvm.load(pointee, address, alignment=alignment, ip=self.point))
 
     def store_bits(self, word: Any, element: Any, offset: Any, size: int) -> None:
         pointer = self._bytes_at(element, offset, size)

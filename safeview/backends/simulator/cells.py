@@ -1,5 +1,8 @@
 """The simulator's shadow memory. It cannot know beforehand what a kernel will touch, or how."""
 
+import math
+from collections.abc import Iterator
+
 import numpy as np
 
 from ...runtime import layout
@@ -12,8 +15,12 @@ class Cells:
         # A row for each granule. These are as large as the smallest access to the chunk so far.
         self._chunks: dict[int, np.ndarray] = {}
 
-    def of(self, address: int, size: int) -> tuple[int, int]:
-        """The address of the first cell for an aligned number, and how many it has."""
+    def of(self, address: int, size: int) -> Iterator[tuple[int, int]]:
+        """For each aligned piece of a number, the address of its first cell, and their count."""
+        piece = math.gcd(address, size)
+        return (self._of_aligned(at, piece) for at in range(address, address + size, piece))
+
+    def _of_aligned(self, address: int, size: int) -> tuple[int, int]:
         chunk, offset = divmod(address, _CHUNK_BYTES)
         cells = self._chunks.get(chunk)
         if cells is None:

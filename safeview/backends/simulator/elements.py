@@ -97,7 +97,7 @@ class Elements:
         self, frame: FrameType, access: str, is_method: bool, array: Any, index: Any
     ) -> Iterator[_Touch]:
         plain = array.view(np.ndarray)
-        if plain.dtype.kind not in "biufcmM" or not plain.flags.aligned:
+        if plain.dtype.kind not in "biufcmM":
             name, checks = subscript_in(frame, 1, is_method).array, sorted(self._checks - {"inf"})
             self._list_unchecked(text.elements_note(text.NOT_NUMBERS, name, checks), frame)
             return
@@ -153,8 +153,8 @@ class Elements:
             now = race.stamp_of_write(own, self._number(touch), form, shadow.hash_of(*value))
         else:
             now = race.stamp_of_look(own, self._number(touch))
-        for part in touch.parts if own & race.WRITE else ():
-            if other := shadow.visit_cells(*self._cells.of(*part), now, form, None):
+        for cell in (each for part in touch.parts for each in self._cells.of(*part)):
+            if other := shadow.visit_cells(*cell, now, form, None):
                 self._report(touch, RACE, other, bool(race.is_same_value(other, now, form)))
 
     def _number(self, touch: _Touch) -> int:

@@ -12,7 +12,7 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from ...instrument.algorithms import SEQUENTIAL
 from ...instrument.columns import columns_of, keeping_columns
 from ...instrument.source import SourceMap
-from ...instrument.waits import Effects, find_wait_loops
+from ...instrument.waits import find_hand_overs
 
 _VIEWS = ("T", "flat", "real", "imag", "ravel", "reshape", "transpose", "view")
 
@@ -47,7 +47,7 @@ def is_awaited_at(code: CodeType, offset: int) -> bool:
     if func_ir is None:
         return False
     cfg = analysis.compute_cfg_from_blocks(func_ir.blocks)
-    return bool(find_wait_loops(ir, func_ir, cfg, lambda each: Effects(observes=id(each) in calls)))
+    return bool(find_hand_overs(ir, func_ir, cfg, lambda each: id(each) in calls))
 
 
 @functools.cache
