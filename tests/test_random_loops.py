@@ -4,6 +4,7 @@ import builtins
 import contextlib
 import random
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from numba.core import cgutils
 
 import safeview as sv
 from safeview.backends.codegen.affine import AffineTest
+from safeview.faults import Groups
 from safeview.runtime import observer
 
 THREADS, LENGTH, GUARD = 96, 24, 4
@@ -77,13 +79,15 @@ def assert_like_model(backend, source, arrays, indices, negative, **numbers):
     def inside(buffers):
         return {name: a[(slice(GUARD, -GUARD),) * a.ndim] for name, a in buffers.items()}
 
-    namespace, found = inside(copies) | numbers, []
+    namespace, groups = inside(copies) | numbers, Groups()
     exec(source, namespace)
-    try:
+    # As a run sees them, warnings too.
+    with mock.patch.object(observer.current, "found", return_value=False) as hook:
         sv.for_each(indices, namespace["kernel"], sv.par_nosync)
         sv.synchronize()
-    except sv.KernelError as error:
-        found = error.faults
+    for call in hook.call_args_list:
+        groups.add(*call.args)
+    found = groups.faults()
     expected = Model(source, inside(padded), negative, numbers).run(indices)
     reported = {
         (f.kind, f.access, f.array, f.line): [f.index, f.iteration, f.threads] for f in found
