@@ -73,8 +73,9 @@ def test_the_arrays_of_other_libraries(library):
 
 
 def test_par_nosync_keeps_its_arrays_alive():
-    policy, host = sv.par_nosync.on(new_stream("cupy")), sv.HostVector(8)
-    for _ in range(2):
+    stream = new_stream("cupy")
+    policy, host = sv.par_nosync.on(stream), sv.HostVector(8)
+    for _ in range(2):  # The first round compiles, which may give the stream time to finish.
         sv.synchronize()
         data, totals = sv.DeviceVector(8), sv.DeviceVector(8)
         write_late(data, 1, policy)
@@ -82,7 +83,7 @@ def test_par_nosync_keeps_its_arrays_alive():
         thrust.copy(totals, host, policy=policy)
         memory = weakref.ref(totals)
         del totals
-        assert memory() is not None
+        assert memory() is not None or stream.done
     sv.synchronize()
     assert (host.tolist(), memory()) == (list(range(1, 9)), None)
 

@@ -1,5 +1,7 @@
 """Choosing between the two CUDA compilers, and noticing one that safeview does not fit."""
 
+import os
+import sys
 import textwrap
 
 import numpy as np
@@ -50,6 +52,23 @@ def test_the_same_kernels_compile_to_ptx_with_mlir(names):
     result = run_python(*command, cwd=ROOT, SAFEVIEW_COMPILER=compilers.MLIR.name)
     assert result.returncode == 0, result.stdout
     assert " passed" in result.stdout
+
+
+@pytest.mark.not_in_mlir("such dependence on Numba")
+def test_an_enum_is_an_index_even_if_nothing_was_compiled_for_the_cpu():
+    source = """
+        import enum, numpy as np
+        from compiler import cuda
+        from support import compile_kernel, ptx_of
+
+        Axis = enum.IntEnum("Axis", "X")
+        @cuda.jit
+        def kernel(a):
+            a[Axis.X] = 1
+        print(".entry" in ptx_of(compile_kernel(kernel, np.zeros(2))))
+        """
+    result = run_python("-c", textwrap.dedent(source), PYTHONPATH=os.pathsep.join(sys.path))
+    assert result.stdout == "True\n", result.stderr
 
 
 @needs_both

@@ -1,6 +1,7 @@
 """Runs numba-cuda's pipeline, with safeview's lowering."""
 
 import functools
+import importlib
 from contextlib import AbstractContextManager
 from types import FunctionType
 from typing import Any
@@ -62,6 +63,8 @@ class NumbaCudaTarget(LlvmTarget):
     compiler_lock = global_compiler_lock
 
     def __init__(self, compute_capability: tuple[int, int]) -> None:
+        # numba-cuda takes an IntEnum for an index only once this is loaded, as any `@njit` does.
+        importlib.import_module("numba.core.typing.arraydecl")
         entrypoints.init_all()
         self.compute_capability = compute_capability
         self.operations = ptx.operations(compute_capability)
