@@ -54,6 +54,12 @@ def test_a_checked_write_of_the_poison_itself_is_a_write(dtype):
     copy(copy_of_pattern, buffer)
     copy(buffer, out)
     assert (out.to_host() == pattern).all()
+    # It excuses nothing once another line has filled that memory, though an older array takes part.
+    older = unwritten(16, dtype)
+    copy(copy_of_pattern, buffer)
+    buffer.clear()
+    buffer.resize(16)
+    assert only_fault(copy, buffer, older).index == (0,)
 
 
 def test_a_lone_integer_like_the_poison_of_another_array_is_no_fault():

@@ -19,7 +19,7 @@ def unwritten_line(table: int, since: int, tag: int, address: int, bits: int, so
         own_line = tag >> layout.LINE_AT & init.UNKNOWN
         own_line = own_line if own_line else init.NO_LINE
         beside = machine.peek(address & -4 ^ 4)
-    if can_look_alike(sort) and machine.load(table, _slot(tag, address, sort)) >= since:
+    if can_look_alike(sort) and machine.load(table, _slot(tag, address, bits, sort)) >= since:
         return init.NO_LINE
     return init.unwritten_line(bits, sort, address, beside, own_line)
 
@@ -28,8 +28,8 @@ def can_look_alike(sort: int) -> bool:
     return sort == init.INT32 or sort == init.NARROW
 
 
-def note_lookalike(table: int, now: int, tag: int, address: int, sort: int) -> None:
-    machine.maximum(table, _slot(tag, address, sort), now)
+def note_lookalike(table: int, now: int, tag: int, address: int, bits: int, sort: int) -> None:
+    machine.maximum(table, _slot(tag, address, bits, sort), now)
 
 
 def fill_shared(size: int) -> None:
@@ -40,6 +40,9 @@ def fill_shared(size: int) -> None:
     machine.barrier_count(1)
 
 
-def _slot(tag: int, address: int, sort: int) -> int:
-    hashed = machine.scramble(address >> 2) >> 64 - SLOT_BITS & (1 << SLOT_BITS) - 1
+def _slot(tag: int, address: int, bits: int, sort: int) -> int:
+    hashed = (
+        machine.scramble(address >> 2 ^ machine.scramble(bits)) >> 64 - SLOT_BITS
+        & (1 << SLOT_BITS) - 1
+    )
     return hashed << 2 | int(tag < 0) << 1 | int(sort == init.NARROW)

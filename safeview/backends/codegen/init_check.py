@@ -72,7 +72,7 @@ class InitCheck(Check):
                 lowering.check_word(layout.LOOKALIKES),
                 lowering.launch_word(layout.SEQUENCE),
             )
-            lowering.run(poison.note_lookalike, table, now, element.tag, address, sort)
+            lowering.run(poison.note_lookalike, table, now, element.tag, address, bits, sort)
 
     def _judged(self, element: Element, bits: Any) -> Any:
         """Those of the element, or the four bytes that hold it."""

@@ -118,10 +118,10 @@ class Elements:
 
     def _test_new(self, touch: _Touch) -> None:
         self._test_finite(touch, touch.parts)
-        for address, _, sort in self._suspects(touch):
+        for address, bits, sort in self._suspects(touch):
             if poison.can_look_alike(sort):
                 now, tag = self._monitor.started, touch.array._tag
-                poison.note_lookalike(lookalike_table(), now, tag, address, sort)
+                poison.note_lookalike(lookalike_table(), now, tag, address, bits, sort)
 
     def _suspects(self, touch: _Touch) -> Iterator[tuple[int, int, int]]:
         for address, size in touch.parts if "init" in self._checks else ():
