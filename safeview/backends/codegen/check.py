@@ -31,6 +31,11 @@ class Element:
         details = {"access": self.touch.access, "array": array, "declaration": self.declaration}
         return lowering.stops.site(kind, **details)
 
+    def is_argument(self) -> Any:
+        """A flag: its array is neither shared nor local. See `layout.IS_ARGUMENT`."""
+        builder = self._lowering.words
+        return builder.icmp_signed("<", self.tag, builder.word(0))
+
     def _bits(self, variable: Any) -> list[Any]:
         """Memory may hold another thread's value by now, so a variable is better."""
         lowering, (_, size, number) = self._lowering, self.parts

@@ -48,12 +48,10 @@ class InitCheck(Check):
             return
 
         def judge() -> list[Any]:
-            is_argument = builder.icmp_signed("<", element.tag, builder.word(0))
+            is_argument = element.is_argument()
             times = lowering.check_word(layout.POISONED), lowering.launch_word(layout.SEQUENCE)
-            table, since = (
-                lowering.check_word(layout.LOOKALIKES),
-                builder.select(is_argument, *times),
-            )
+            table = lowering.check_word(layout.LOOKALIKES)
+            since = builder.select(is_argument, *times)
             args = (table, since, element.tag, address, bits, sort)
             line = lowering.run(poison.unwritten_line, *args, apart=True)
             with builder.if_likely(builder.icmp_signed("!=", line, builder.word(init.NO_LINE))):
@@ -87,5 +85,4 @@ class InitCheck(Check):
         builder = self._lowering.words
         if element.parts.size < 4:
             return element.address
-        is_argument = builder.icmp_signed("<", element.tag, builder.word(0))
-        return builder.select(is_argument, element.address, builder.word(0))
+        return builder.select(element.is_argument(), element.address, builder.word(0))

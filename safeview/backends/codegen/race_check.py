@@ -30,7 +30,7 @@ class RaceCheck(Check):
         has_shadow = builder.is_zero(builder.and_(element.tag, builder.word(layout.UNWATCHED)))
         is_watched = builder.and_(has_shadow, self._is_checked(own))
         if element.touch.access != "write":
-            is_argument = builder.icmp_signed("<", element.tag, builder.word(0))
+            is_argument = element.is_argument()
             writers = builder.load(self._state(layout.SHARED_WRITERS))
             is_watched = builder.and_(is_watched, builder.or_(is_argument, self._is_set(writers)))
         if self._speculated(is_watched):
