@@ -110,12 +110,15 @@ class DeviceApi(FakeCUDAModule):
         return checked_array(array, self._monitor, 0, _declaration(sys._getframe(1), is_local=True))
 
     def _shared_array(self, shape: Any, dtype: Any, alignment: int | None = None) -> Any:
-        array, caller = self._as_new(FakeCUDALocal().array(shape, dtype)), sys._getframe(1)
+        array, caller = FakeCUDALocal().array(shape, dtype), sys._getframe(1)
+        key = (caller.f_code, caller.f_lasti)
         if shape == 0:
             whole_items = self._dynamic_memory.size // array.itemsize * array.itemsize
             array = self._dynamic_memory[:whole_items].view(array.dtype)
+        elif key in self._shared_arrays:
+            array = self._shared_arrays[key]
         else:
-            array = self._shared_arrays.setdefault((caller.f_code, caller.f_lasti), array)
+            array = self._shared_arrays.setdefault(key, self._as_new(array))
         return checked_array(array, self._monitor, 0, _declaration(caller, is_local=False))
 
 
