@@ -5,6 +5,7 @@ import ctypes
 import operator
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Iterator
 from types import FrameType
@@ -79,7 +80,7 @@ class Elements:
         name, operand = atomic or (None, None)
         if atomic:
             self._note_if_awaited(frame)
-        with self._lock:
+        with self._locked():
             has_old = access != "write" and name != "exch"
             yield any([self._test_old(touch) for touch in touches if has_old])
             for touch in touches:
@@ -92,6 +93,17 @@ class Elements:
                     array._declaration and array._declaration.is_local
                 ):
                     self._visit(touch)
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[None]:
+        # Threads that queued for the lock would each wait out a time slice of Numba's block
+        # manager, which polls without sleeping, at every access.
+        while not self._lock.acquire(blocking=False):
+            time.sleep(sys.getswitchinterval())
+        try:
+            yield
+        finally:
+            self._lock.release()
 
     def _touches(
         self, frame: FrameType, access: str, is_method: bool, array: Any, index: Any
