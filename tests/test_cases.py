@@ -18,12 +18,20 @@ def expectation(case):
     return next(ast.literal_eval(a.value) for a in assignments if a.targets[0].id == "EXPECT")
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.stem)
-def test_the_mistake_is_found_and_its_correction_is_not(tmp_path, case):
+@pytest.mark.parametrize(
+    ("case", "checks"),
+    [
+        pytest.param(case, checks, id=f"{case.stem}-{checks}")
+        for case in CASES
+        for checks in ("bounds", "all")
+        if checks == "all" or expectation(case)["kind"] not in OPTIONAL_KINDS
+    ],
+)
+def test_the_mistake_is_found_and_its_correction_is_not(tmp_path, case, checks):
     if case.stem == "forall_no_guard" and not uses_gpu():
         pytest.skip("the simulator starts no surplus threads for forall(n)")
     expected, case = expectation(case), for_this_compiler(case, tmp_path)
-    options = ("--negative", "error", "--checks", "all", case)
+    options = ("--negative", "error", "--checks", checks, case)
     broken = safeview_run(tmp_path, *options)
     assert broken.returncode == 1
     first = broken.report["faults"][0]
@@ -39,4 +47,6 @@ def test_the_mistake_is_found_and_its_correction_is_not(tmp_path, case):
     assert all(lines[line - 1].endswith("# FAULT") for (line,) in fields(broken, "line"))
     fixed = safeview_run(tmp_path, *options, "--fixed")
     assert (fixed.returncode, fixed.stdout, fixed.report["faults"]) == (0, "ok\n", [])
-    assert all("records" in item["note"] for item in fixed.report["unchecked"])
+    has_records = (case.stem, checks) == ("rng_states_too_few", "all")
+    notes = {"the records in 'states', for init and nan and race"} if has_records else set()
+    assert {item["note"] for item in fixed.report["unchecked"]} == notes
