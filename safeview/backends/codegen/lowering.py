@@ -193,6 +193,25 @@ class CheckedLowering(ABC):
             self.finder.type_of(access.index), self.types.StringLiteral
         )
 
+    def widen(self, found: Any, value: Any) -> Item:
+        """An item of a subscript. All that the compilers take for an integer becomes a word."""
+        types = self.types
+        if isinstance(found, types.Optional):
+            found, value = found.type, self.converted(value, found, found.type)
+        if isinstance(found, types.Array | types.IntEnumMember):
+            found, value = found.dtype, self.number_in(value, found)
+        if not isinstance(found, types.Integer | types.Boolean | types.Float):
+            return Item(found, value)
+        wide = types.intp if getattr(found, "signed", True) else types.uintp
+        return Item(wide, self.converted(value, found, wide))
+
+    @abstractmethod
+    def converted(self, value: Any, source: Any, target: Any) -> Any: ...
+
+    @abstractmethod
+    def number_in(self, value: Any, found: Any) -> Any:
+        """An array of rank 0, or the member of an enum."""
+
     @abstractmethod
     def launch_word(self, word: int) -> Any: ...
 
@@ -232,7 +251,7 @@ class CheckedLowering(ABC):
 
     @abstractmethod
     def index_items(self, index: Any) -> list[Item]:
-        """Those of a variable. All that the compiler takes for an integer has become a word."""
+        """Those of a variable, each as `widen` gives it."""
 
     @abstractmethod
     def turns_of(self, iterator: Any) -> Turns:

@@ -153,9 +153,18 @@ class LlvmLowering(CheckedLowering, Base):
     def index_items(self, index: Any) -> list[Item]:
         index_type, value = self._load(index)
         if not isinstance(index_type, types.BaseTuple):
-            return [self._widen(index_type, value)]
+            return [self.widen(index_type, value)]
         values = cgutils.unpack_tuple(self.builder, value, len(index_type))
-        return list(map(self._widen, index_type, values))
+        return list(map(self.widen, index_type, values))
+
+    def converted(self, value: Any, source: Any, target: Any) -> Any:
+        return self.context.cast(self.builder, value, source, target)
+
+    def number_in(self, value: Any, found: Any) -> Any:
+        if not isinstance(found, types.Array):
+            return value
+        data = self.context.make_array(found)(self.context, self.builder, value).data
+        return self.context.unpack_value(self.builder, found.dtype, data)
 
     def turns_of(self, iterator: Any) -> Turns:
         builder, state = self.builder, self._range_state(iterator)
@@ -214,21 +223,6 @@ class LlvmLowering(CheckedLowering, Base):
             array_type = array_type.array_type
         fields = self.context.make_array(array_type)(self.context, self.builder, value)
         return array_type, fields, is_flat
-
-    def _widen(self, item_type: Any, value: Any) -> Item:
-        context, builder = self.context, self.builder
-        if isinstance(item_type, types.Optional):
-            value = context.cast(builder, value, item_type, item_type.type)
-            item_type = item_type.type
-        if isinstance(item_type, types.Array):
-            data = context.make_array(item_type)(context, builder, value).data
-            item_type, value = item_type.dtype, context.unpack_value(builder, item_type.dtype, data)
-        if isinstance(item_type, types.IntEnumMember):
-            item_type = item_type.dtype
-        if not isinstance(item_type, types.Integer | types.Boolean | types.Float):
-            return Item(item_type, value)
-        wide = types.intp if getattr(item_type, "signed", True) else types.uintp
-        return Item(wide, context.cast(builder, value, item_type, wide))
 
     def _joined(self, index: Any, items: list[Item]) -> Item:
         if not isinstance(self.finder.type_of(index), types.BaseTuple):

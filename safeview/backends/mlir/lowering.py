@@ -185,8 +185,16 @@ class MlirLowering(ElementLowering):
         with self.words.point:
             value = self.load_var(index)
             if isinstance(found, types.BaseTuple):
-                return list(map(self._widen, found, value))
-            return [self._widen(found, value)]
+                return list(map(self.widen, map(types.unliteral, found), value))
+            return [self.widen(types.unliteral(found), value)]
+
+    def converted(self, value: Any, source: Any, target: Any) -> Any:
+        return self.lower_cast(source, target, value)
+
+    def number_in(self, value: Any, found: Any) -> Any:
+        if isinstance(found, types.Array):
+            return array_element_value_load(found, value, [])
+        return self.lower_literal_if_needed(getattr(value, "value", value))
 
     def turns_of(self, iterator: Any) -> Turns:
         with self.words.point:
@@ -217,19 +225,6 @@ class MlirLowering(ElementLowering):
         builder.position_at_end(end)
         ptx.exit_thread(builder)
         builder.branch(end)
-
-    def _widen(self, found: Any, value: Any) -> Item:
-        found = types.unliteral(found)
-        if isinstance(found, types.Optional):
-            found, value = found.type, self.lower_cast(found, found.type, value)
-        if isinstance(found, types.Array):
-            found, value = found.dtype, array_element_value_load(found, value, [])
-        if isinstance(found, types.IntEnumMember):
-            found, value = found.dtype, self.lower_literal_if_needed(getattr(value, "value", value))
-        if not isinstance(found, types.Integer | types.Boolean | types.Float):
-            return Item(found, value)
-        wide = types.intp if getattr(found, "signed", True) else types.uintp
-        return Item(wide, self.lower_cast(found, wide, value))
 
     def _is_memref(self, variable: Any) -> bool:
         found = self.finder.exact_type(variable)
