@@ -231,6 +231,14 @@ class Viewer:
     def __copy__(self) -> Self:
         return self
 
+    @property
+    def _numba_type_(self) -> NoReturn:
+        # Only unchecked code asks. numba-cuda-mlir would replace a TypeError with one of its own.
+        raise RuntimeError(
+            f"{self!r} can only go to for_each or a @cuda.jit kernel, and without a GPU a kernel "
+            "needs `safeview run`, which uses Numba's simulator"
+        )
+
     def _with(self, **changes: Any) -> Self:
         changed = object.__new__(type(self))
         changed._argument = self._argument.replace(**changes)

@@ -5,7 +5,7 @@ import os
 import sys
 
 import pytest
-from support import ROOT, run_python, run_script
+from support import PLAIN_PROGRAM, ROOT, run_python, run_script
 from workloads import WORKLOADS
 
 from safeview import settings
@@ -51,6 +51,13 @@ def test_the_cpu_can_be_requested(tmp_path):
 def test_a_requested_gpu_must_exist(tmp_path):
     environment = {"SAFEVIEW_BACKEND": "cuda", "CUDA_VISIBLE_DEVICES": ""}
     assert "finds no GPU" in run_script(tmp_path, "sv.DeviceVector(1)", **environment).stderr
+
+
+def test_a_viewer_for_a_kernel_without_a_gpu_names_the_way_out(tmp_path):
+    source = PLAIN_PROGRAM + "fill[1, 4](sv.Dense1D(np.zeros(4)).name('out'))"
+    reason = run_script(tmp_path, source, SAFEVIEW_BACKEND="cpu").stderr.splitlines()[-1]
+    assert reason.startswith("RuntimeError: <Dense1D 'out': float64, shape (4,)> can only go to")
+    assert "needs `safeview run`" in reason
 
 
 def test_an_unknown_value_is_refused(monkeypatch):
