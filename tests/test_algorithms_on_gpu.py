@@ -1,6 +1,7 @@
 """Algorithms and containers with streams, other libraries and the driver's memory."""
 
 import math
+import threading
 import weakref
 
 import numpy as np
@@ -73,18 +74,25 @@ def test_the_arrays_of_other_libraries(library):
 
 
 def test_par_nosync_keeps_its_arrays_alive():
-    stream = new_stream("cupy")
+    stream, is_released = new_stream("cupy"), threading.Event()
     policy, host = sv.par_nosync.on(stream), sv.HostVector(8)
-    for _ in range(2):  # The first round compiles, which may give the stream time to finish.
-        sv.synchronize()
-        data, totals = sv.DeviceVector(8), sv.DeviceVector(8)
-        write_late(data, 1, policy)
+    data = sv.DeviceVector(np.ones(8))
+
+    def scan_into_dropped_array():
+        totals = sv.DeviceVector(8)
         thrust.inclusive_scan(data, totals, policy=policy)
         thrust.copy(totals, host, policy=policy)
-        memory = weakref.ref(totals)
-        del totals
-        assert memory() is not None or stream.done
+        return weakref.ref(totals)
+
+    scan_into_dropped_array()  # Loading its kernels would wait for a stream that is held.
     sv.synchronize()
+    host[:] = 0
+    stream.launch_host_func(is_released.wait, 30)
+    memory = scan_into_dropped_array()
+    is_alive, is_done = memory() is not None, stream.done
+    is_released.set()
+    sv.synchronize()
+    assert (is_alive, is_done) == (True, False)
     assert (host.tolist(), memory()) == (list(range(1, 9)), None)
 
 
