@@ -28,9 +28,8 @@ def lookalike_table() -> int:
 
 def fill(address: int, count: int, size: int, value: int, stream: int) -> None:
     """With `count` integers of 1 or 4 bytes."""
-    as_numpy(Memory(None, address, (count,), (size,), np.dtype(f"u{size}"), False, False)).fill(
-        value
-    )
+    memory = Memory(None, address, (count,), (size,), np.dtype(f"u{size}"), False, False)
+    as_numpy(memory).fill(value)
 
 
 @functools.cache

@@ -41,8 +41,6 @@ def fill_shared(size: int) -> None:
 
 
 def _slot(tag: int, address: int, bits: int, sort: int) -> int:
-    hashed = (
-        machine.scramble(address >> 2 ^ machine.scramble(bits)) >> 64 - SLOT_BITS
-        & (1 << SLOT_BITS) - 1
-    )
+    scrambled = machine.scramble(address >> 2 ^ machine.scramble(bits))
+    hashed = scrambled >> 64 - SLOT_BITS & (1 << SLOT_BITS) - 1
     return hashed << 2 | int(tag < 0) << 1 | int(sort == init.NARROW)

@@ -8,7 +8,7 @@ import threading
 import time
 import traceback
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from types import CodeType, FrameType
 from typing import Any, NoReturn
 
@@ -202,9 +202,7 @@ class Monitor:
     def _numbers(self) -> tuple[int, int]:
         """The block's in the grid, and the thread's in the block."""
         thread: Any = threading.current_thread()
-        return _rank(tuple(thread.blockIdx), self._grid), _rank(
-            tuple(thread.threadIdx), self._block
-        )
+        return _rank(thread.blockIdx, self._grid), _rank(thread.threadIdx, self._block)
 
 
 def steps_from(frame: FrameType) -> list[Step]:
@@ -215,8 +213,8 @@ def _step(frame: FrameType) -> Step:
     return frame.f_code, frame.f_lasti, frame.f_lineno
 
 
-def _rank(coordinates: Sequence[int], dims: Dims) -> int:
-    return int(np.ravel_multi_index(coordinates, dims, order="F"))
+def _rank(coordinates: Iterable[int], dims: Dims) -> int:
+    return int(np.ravel_multi_index(tuple(coordinates), dims, order="F"))
 
 
 def _as_integer(item: Any) -> Any:
