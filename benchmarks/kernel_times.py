@@ -36,12 +36,14 @@ def milliseconds(mode: str, kernel: Any, workload: Workload, launches: int = 5) 
 
 def compare(workload: Workload, modes: Sequence[str], samples: int) -> list[float]:
     """The median time in each mode. All must give the same output."""
-    kernel, output, results = cuda.jit(workload.kernel), workload.args[workload.output], []
+    kernel, output, expected = cuda.jit(workload.kernel), workload.args[workload.output], None
     for mode in modes:
         output.fill(0)
         milliseconds(mode, kernel, workload, launches=1)
-        results.append(output.copy())
-        cupy.testing.assert_allclose(results[-1], results[0], rtol=1e-5, atol=1e-5)
+        if expected is None:
+            expected = output.copy()
+        elif not cupy.allclose(output, expected, rtol=1e-5, atol=1e-5):
+            raise AssertionError(f"the output with {mode} differs from that with {modes[0]}")
     return medians([functools.partial(milliseconds, m, kernel, workload) for m in modes], samples)
 
 

@@ -85,9 +85,10 @@ def optional_checks(options: argparse.Namespace) -> None:
 
     heading("Optional checks", "Unchecked, ms", *(f"`{name}`" for name in OPTIONAL_CHECKS))
     for group in (MAIN, OTHERS):
-        rows, modes = [], ("unchecked", *OPTIONAL_CHECKS)
+        # The turn after one that freed a large shadow is slow, so the last is thrown away.
+        rows, modes = [], ("unchecked", *OPTIONAL_CHECKS, "unchecked")
         for name, build in group.items():
-            rows.append(kernel_times.compare(build(options.scale), modes, options.samples))
+            rows.append(kernel_times.compare(build(options.scale), modes, options.samples)[:-1])
             timed_row(name, rows[-1])
         row(f"**Geometric mean of these {len(group)}**", *mean_cells(rows))
 
