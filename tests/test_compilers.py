@@ -227,6 +227,79 @@ def test_the_simulator_names_what_it_lacks(tmp_path, line, feature):
     assert f"without a GPU, has no {feature}" in result.stderr
 
 
+SHARED_PROGRAM = """
+    import numpy as np
+    from numba_cuda_mlir import cuda, types
+    from numba_cuda_mlir.cuda import blockDim
+
+    @cuda.jit(device=True)
+    def helper(size):
+        cuda.shared.array(size, types.float32)[0] = 1
+
+    @cuda.jit
+    def kernel(out, size, pair):
+        rows, columns = out.shape
+        helper(100)
+        first = cuda.shared.array({shape}, types.int8)
+        rest = cuda.shared.array(0, types.float32)
+        out[0, cuda.threadIdx.x] = len(rest)
+        rest[5] = first.size
+
+    out = cuda.to_device(np.zeros((3, 2), "int64"))
+    kernel[2, 2, 0, 24](out, 5, (1, 2))
+    print(out.copy_to_host()[0])
+    """
+
+
+@pytest.mark.parametrize(
+    ("shape", "left"),
+    [
+        *(("size", 4), ("(rows, columns + 1)", 3), ("len(out)", 5), ("out.size - 6", 6)),
+        *(("2 * cuda.blockDim.x", 5), ("blockDim.x", 5), ("size * 5", None)),
+        *(("100", 6), ("out.ndim", 6), ("len(pair)", 6)),
+    ],
+)
+def test_a_shared_array_of_run_time_size_takes_from_the_launch(tmp_path, shape, left):
+    for backend in (SIMULATOR, *[{}] * (IS_MLIR and uses_gpu())):
+        result = run(tmp_path, SHARED_PROGRAM.format(shape=shape), safeview_run, **backend)
+        assert result.stdout == f"[{left or 0} {left or 0}]\n", result.stderr
+        if left is None:
+            ((message,),) = fields(result, "message")
+            assert "does not fit" in message
+        else:
+            assert fields(result, "array", "shape") == [("rest", [left])] * (left < 6)
+
+
+def test_the_simulator_has_the_classes_that_programs_name(tmp_path):
+    source = """
+        import pytest
+        from numba_cuda_mlir import cuda, numba_cuda
+        from numba_cuda_mlir.cuda.cudadrv.devicearray import DeviceNDArray
+        from numba_cuda_mlir.numba_cuda.core.errors import NumbaPerformanceWarning
+
+        assert numba_cuda.core.errors.NumbaPerformanceWarning is NumbaPerformanceWarning
+        assert isinstance(numba_cuda.device_array(1), DeviceNDArray)
+        assert isinstance(cuda.event_elapsed_time(cuda.event(), cuda.event()), float)
+        with pytest.raises(pytest.skip.Exception):
+            pytest.importorskip("numba_cuda_mlir.extending")
+        """
+    result = run(tmp_path, source, safeview_run, **SIMULATOR)
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.skipif(compilers.MLIR not in compilers.usable(), reason="needs numba-cuda-mlir")
+def test_a_warning_filter_of_pytest_that_imports_the_compiler(tmp_path):
+    (tmp_path / "test_it.py").write_text("def test_nothing(): pass")
+    category = "numba_cuda_mlir.numba_cuda.core.errors.NumbaPerformanceWarning"
+    command = ("-m", "pytest", "-p", "safeview.pytest_plugin", "--safeview")
+    command += ("-W", f"ignore::{category}")
+    without_gpu = {"CUDA_VISIBLE_DEVICES": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    refused = run_python(*command, cwd=tmp_path, **without_gpu)
+    assert "use `safeview run -m pytest --safeview`" in refused.stderr
+    result = safeview_run(tmp_path, *command, **without_gpu)
+    assert (result.returncode, "1 passed in" in result.stdout) == (0, True), result.stdout
+
+
 def test_an_unknown_compiler_is_refused_without_a_gpu_too():
     result = run_python("-m", "safeview", "run", __file__, SAFEVIEW_COMPILER="mlir", **SIMULATOR)
     assert result.returncode == 2

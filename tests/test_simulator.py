@@ -56,6 +56,18 @@ def test_what_it_lacks_is_no_fault(tmp_path):
     assert result.report["checked"]["launches"] == 1
 
 
+@pytest.mark.parametrize("call", ["cuda.compile_ptx(fill, ())", "fill.inspect_asm()"])
+def test_compiled_code_needs_a_gpu(tmp_path, call):
+    name = call.partition("(")[0].removeprefix("fill.")
+    assert f"{name} needs a GPU" in run_program(tmp_path, call, **SIMULATOR).stderr
+
+
+def test_the_item_of_a_longer_array_is_a_fault(tmp_path):
+    source = "cuda.jit(lambda a: a.item())[1, 1](np.zeros(2))"
+    (fault,) = run_program(tmp_path, source, **SIMULATOR).report["faults"]
+    assert (fault["kind"], fault["message"][:10]) == ("exception", "ValueError")
+
+
 def test_a_program_that_needs_cupy(tmp_path):
     source = "import cupy\ncupy.zeros(1)"
     result = run_program(tmp_path, source, CUDA_VISIBLE_DEVICES="")

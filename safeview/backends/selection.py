@@ -42,7 +42,8 @@ def choose_simulator() -> None:
         module = "numba.cuda" if is_real else compilers.MLIR.module
         raise ValueError(
             f"it is too late to choose Numba's CUDA simulator, because {module} is already "
-            "imported; restart Python, and import safeview and call safeview.enable() first"
+            "imported. Restart Python, and import safeview and call safeview.enable() first. If a "
+            "plugin or warning filter of pytest imports it, use `safeview run -m pytest --safeview`"
         )
     mlir_imports.redirect()
     os.environ["NUMBA_ENABLE_CUDASIM"] = "1"

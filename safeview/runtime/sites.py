@@ -6,6 +6,8 @@ from typing import NamedTuple
 from ..faults import Place, Unchecked
 from . import layout
 
+SHARED_MISFIT = "this shared array does not fit in the launch's shared memory"
+
 
 class Declaration(NamedTuple):
     place: Place

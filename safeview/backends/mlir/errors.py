@@ -5,6 +5,7 @@ from typing import Any
 from numba_cuda_mlir._mlir.dialects import llvm
 from numba_cuda_mlir.mlir_lowering import KERNEL_ERROR_CODES
 
+from ...runtime.sites import SHARED_MISFIT
 from ..cuda import ptx
 
 _ERROR_NAMES = {int(code): error.__name__ for error, code in KERNEL_ERROR_CODES.items()}
@@ -18,7 +19,7 @@ def catch_errors(lowering: Any, inst: Any, pointers: list[Any]) -> None:
         code = operation.operands[2].owner.attributes["value"].value
         _stop_instead(lowering, operation, message.format(_ERROR_NAMES[code]))
     if lowering.finder.library_call(inst)[0] == "array":
-        message = "ValueError: this shared array does not fit in the launch's shared memory"
+        message = f"ValueError: {SHARED_MISFIT}"
         for trap in _traps(lowering.words.block):
             _stop_instead(lowering, trap, message)
 

@@ -12,9 +12,11 @@ import numpy as np
 from numba import cuda
 from numba.cuda.simulator.kernelapi import FakeCUDAAtomic, FakeCUDALocal, FakeCUDAModule
 
-from ...runtime.sites import Declaration
+from ...runtime.sites import SHARED_MISFIT, Declaration
+from ..compilers import MLIR
 from .arrays import checked_array
-from .monitor import Dims, Monitor
+from .monitor import Dims, Monitor, steps_from
+from .subscripts import sources_of_shape
 
 _STUBS = "numba.cuda.safeview_stubs"
 _ATOMIC_NAMES = [name for name in vars(FakeCUDAAtomic) if not name.startswith("_")]
@@ -39,6 +41,7 @@ class DeviceApi(FakeCUDAModule):
         super().__init__(grid, block, shared_bytes)
         self._monitor = monitor
         self._dynamic_memory = np.zeros(shared_bytes, np.uint8)
+        self._thread = threading.local()
         self._shared_arrays: dict[tuple[Any, int], np.ndarray] = {}
         self._atomic = SimpleNamespace(**{name: _atomic(name) for name in _ATOMIC_NAMES})
         self._local = SimpleNamespace(array=self._local_array)
@@ -52,7 +55,7 @@ class DeviceApi(FakeCUDAModule):
 
     def __getattr__(self, name: str) -> Any:
         if not hasattr(cuda, name):
-            raise NotImplementedError(f"cuda.{name} needs a GPU; Numba's simulator lacks it")
+            raise NotImplementedError(needs_gpu(f"cuda.{name}") + ", or it is misspelt")
         return getattr(cuda, name)
 
     def resolve(self, value: Any) -> Any:
@@ -112,14 +115,42 @@ class DeviceApi(FakeCUDAModule):
     def _shared_array(self, shape: Any, dtype: Any, alignment: int | None = None) -> Any:
         array, caller = FakeCUDALocal().array(shape, dtype), sys._getframe(1)
         key = (caller.f_code, caller.f_lasti)
-        if shape == 0:
-            whole_items = self._dynamic_memory.size // array.itemsize * array.itemsize
-            array = self._dynamic_memory[:whole_items].view(array.dtype)
+        is_reserved = self._has_run_time_shape(caller)
+        if is_reserved or shape == 0:
+            # A helper that the compiler does not inline starts again from the first byte.
+            used = getattr(self._thread, "used", 0)
+            used = used if used and self._is_kernel(caller) else 0
+            unit = max(alignment or 1, array.dtype.alignment)
+            start = -(-used // unit) * unit
+            rest = self._dynamic_memory[start:]
+            if not is_reserved:
+                array = rest[: rest.size // array.itemsize * array.itemsize].view(array.dtype)
+            elif start + array.nbytes > self._dynamic_memory.size:
+                raise ValueError(SHARED_MISFIT)
+            else:
+                self._thread.used = start + array.nbytes
+                array = rest[: array.nbytes].view(array.dtype).reshape(array.shape)
         elif key in self._shared_arrays:
             array = self._shared_arrays[key]
         else:
             array = self._shared_arrays.setdefault(key, self._as_new(array))
         return checked_array(array, self._monitor, 0, _declaration(caller, is_local=False))
+
+    def _has_run_time_shape(self, frame: FrameType) -> bool:
+        """numba-cuda-mlir takes such an array from the launch's shared memory. In doubt, no."""
+        if MLIR.module not in sys.modules:
+            return False
+        sources = sources_of_shape(frame.f_code, frame.f_lasti)
+        # A tuple's length is a constant, and so may be the argument of a helper.
+        varies = any(not isinstance(frame.f_locals.get(name), tuple) for name in sources)
+        return varies and self._is_kernel(frame)
+
+    def _is_kernel(self, frame: FrameType) -> bool:
+        return sum(code in self._monitor.codes for code, _, _ in steps_from(frame)) == 1
+
+
+def needs_gpu(feature: str) -> str:
+    return f"{feature} needs a GPU, since Numba's simulator lacks it"
 
 
 def _declaration(frame: FrameType, is_local: bool) -> Declaration:

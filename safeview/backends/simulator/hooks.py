@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from numba import cuda
 from numba.cuda import simulator
@@ -11,7 +11,7 @@ from numba.cuda.simulator.cudadrv import devicearray, devices
 
 from ..patching import call_after
 from ..plain_numba import Router
-from .device_api import add_stubs
+from .device_api import add_stubs, needs_gpu
 from .mlir_imports import lacks
 
 FakeKernel = kernels.FakeCUDAKernel
@@ -87,4 +87,19 @@ def _fill_gaps() -> None:
                 setattr(device_class, name, value)
     if not hasattr(cuda, "get_current_device"):
         cuda.get_current_device = lambda: cuda.current_context().device
+    if not hasattr(cuda, "event_elapsed_time"):
+        cuda.event_elapsed_time = simulator.Event.elapsed_time
+    if not hasattr(devicearray, "DeviceNDArray"):
+        devicearray.DeviceNDArray = devicearray.FakeCUDAArray
+    for name in (n for n, value in vars(cuda).items() if n.startswith("compile") and value is None):
+        setattr(cuda, name, _refusing(f"cuda.{name}"))
+    for name in ("inspect_asm", "inspect_llvm", "inspect_sass", "inspect_types"):
+        setattr(FakeKernel, name, _refusing(name))
     add_stubs(cuda)
+
+
+def _refusing(feature: str) -> Callable[..., NoReturn]:
+    def refuse(*args: Any, **options: Any) -> NoReturn:
+        raise NotImplementedError(needs_gpu(feature))
+
+    return refuse

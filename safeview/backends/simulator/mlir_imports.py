@@ -19,6 +19,8 @@ _STAND_INS = {
     "cuda": "numba.cuda",
     "numba_cuda": "numba.cuda",
 }
+# They are no aliases, since importing their parts would replace those of Numba's package.
+_OWN_PACKAGES = (f"{MLIR.module}.numba_cuda", f"{MLIR.module}.numba_cuda.core")
 _IN_CUDA = {
     "DeviceNDArray": "numba.cuda.simulator.cudadrv.devicearray:FakeCUDAArray",
     "literal_unroll": "numba:literal_unroll",
@@ -65,6 +67,8 @@ class _Finder:
         elif name == f"{MLIR.module}.types":
             types = importlib.import_module("numba.core.types")
             vars(module).update(__all__=types.__all__, __getattr__=functools.partial(_type, types))
+        elif name in _OWN_PACKAGES:
+            vars(module)["__getattr__"] = functools.partial(_name_in, name)
         else:
             sys.modules[name] = _stand_in(name)
 
@@ -77,7 +81,17 @@ def _stand_in(name: str) -> ModuleType:
                 return importlib.import_module(replacement + inside.removeprefix(prefix))
             except ImportError:
                 break
-    raise ImportError(lacks(name), name=name)
+    # Given its `name`, `from ... import` would swallow the error.
+    raise ModuleNotFoundError(lacks(name))
+
+
+def _name_in(package: str, name: str) -> Any:
+    if package == _OWN_PACKAGES[0] and name not in ("core", "types"):
+        return getattr(importlib.import_module("numba.cuda"), name)
+    try:
+        return importlib.import_module(f"{package}.{name}")
+    except ImportError as error:
+        raise AttributeError(str(error)) from None
 
 
 def _top_level_name(name: str) -> Any:

@@ -21,14 +21,16 @@ from ...rules import bounds
 from ...runtime import causes, layout, ledger, waiting
 from ...runtime.decode import Origin, decode
 from ...runtime.recorder import worst_axis
-from ...runtime.sites import Site
+from ...runtime.sites import SHARED_MISFIT, Site
 from .subscripts import algorithm_in, columns_at, subscript_in
 
 # Python threads are slow, so a loop gets longer than compiled code does to show that it ends.
 PATIENCE_SECONDS = 2
 
 _LIBRARIES = ("numba", "numpy", "safeview")
-_ALSO_COMPILED = re.compile(r"^range\(\) arg 3|broadcast|^cannot reshape")
+_ALSO_COMPILED = re.compile(
+    rf"^range\(\) arg 3|broadcast|^cannot reshape|^can only convert an array|^{SHARED_MISFIT}"
+)
 
 Dims = tuple[int, int, int]
 # A frame's code, instruction offset and line.
