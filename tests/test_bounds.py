@@ -131,6 +131,19 @@ def test_rows_slices_and_transposes_keep_the_name_and_have_their_own_shape(backe
     assert found[4].message == "write to 'table' at index (:, 6), but its shape is (4, 6)"
 
 
+def test_the_length_is_that_of_the_first_axis(backend):
+    cube, out = backend.array(np.arange(24).reshape(2, 3, 4)), backend.zeros(4)
+
+    def kernel(i):
+        total = 0
+        for k in range(len(cube)):
+            total += cube[k, len(cube[k]) - 1, 0]
+        out[0], out[1], out[2], out[3] = total, len(cube), len(cube[0].T), len(cube[:, :0])
+
+    sv.for_each(1, kernel)
+    assert backend.host(out).tolist() == [8 + 20, 2, 4, 2]
+
+
 def test_slice_bounds_clamp(backend):
     a = backend.zeros((2, 5))
 

@@ -188,6 +188,29 @@ def test_what_would_go_wrong_without_safeview_is_a_warning(tmp_path):
 
 
 @gpu
+@pytest.mark.parametrize("columns", [1, 2])
+def test_a_length_that_would_be_the_size_is_a_warning(tmp_path, columns):
+    source = f"""
+        @cuda.jit
+        def kernel(table, out):
+            total = 0.0
+            for k in range(3):
+                total += table[k, 0] * len(table)
+            out[0] = total
+
+        out = np.zeros(1)
+        kernel[1, 1](np.ones((3, {columns})), out)
+        print(out)
+        """
+    result = run_program(tmp_path, source)
+    assert (result.returncode, result.stdout) == (0, "[9.]\n"), result.stderr
+    found = [
+        (severity, "len()" in text) for severity, text in fields(result, "severity", "message")
+    ]
+    assert found == [("warning", True)] * (columns > 1)
+
+
+@gpu
 def test_what_safeview_cannot_compile_runs_and_is_listed(tmp_path):
     source = """
         from numba_cuda_mlir.cuda.experimental import consteval

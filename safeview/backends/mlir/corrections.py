@@ -29,6 +29,10 @@ _TAKEN_AS_SIGNED = (
     "numba-cuda-mlir takes the top bit of this unsigned index for a sign, "
     "so without safeview it is out of bounds"
 )
+_LENGTH_IS_SIZE = (
+    "numba-cuda-mlir multiplies all axes for len(), "
+    "so without safeview it is not the length of the first; use .shape[0] or .size"
+)
 
 
 def wrapped_items(lowering: Any, access: Access) -> list[Item]:
@@ -100,8 +104,16 @@ def _differences(builder: Any, array: Any, axis: int, given: Any, start: Any, si
     ]
 
 
+def length(lowering: Any, array: Any) -> Any:
+    """`len(array)` for several axes, where the compiler gives the size."""
+    builder, (_, shape) = lowering.words, lowering.tag_and_shape(array)
+    differs = builder.icmp_signed("!=", _product(builder, shape), shape[0])
+    _warn_if(lowering, [differs], "out-of-bounds", _LENGTH_IS_SIZE)
+    return shape[0]
+
+
 def reshaped(lowering: Any, array: Any, shape: Any, result: Any) -> Any:
-    """`array.reshape(shape)`, whose -1 the compiler keeps, and whose size it does not compare."""
+    """`array.reshape(shape)`, which the compiler types but cannot lower for a tuple."""
     builder, found = lowering.words, lowering.get_numba_type(result)
     if lowering.finder.holds_memory(shape) or found.layout != "C":
         raise Problem("reshape needs a C-contiguous array, and integers for a shape", lowering.loc)

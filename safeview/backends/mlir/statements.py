@@ -25,6 +25,8 @@ def guard_and_correct(lowering: Any, inst: Any) -> Any:
         corrections.guard_arithmetic(lowering, inst)
         if name == "item" and lowering.finder.holds_memory(operands[0]):
             corrections.guard_item(lowering, operands[0])
+    if name == "len" and getattr(lowering.finder.type_of(operands[0]), "ndim", 0) > 1:
+        return _assign(lowering, inst.target, corrections.length(lowering, operands[0]))
     if name == "reshape" and len(operands) == 2:
         return _assign(
             lowering,
