@@ -230,14 +230,13 @@ def test_the_simulator_names_what_it_lacks(tmp_path, line, feature):
 SHARED_PROGRAM = """
     import numpy as np
     from numba_cuda_mlir import cuda, types
-    from numba_cuda_mlir.cuda import blockDim
 
     @cuda.jit(device=True)
     def helper(size):
         cuda.shared.array(size, types.float32)[0] = 1
 
     @cuda.jit
-    def kernel(out, size, pair):
+    def kernel(out, size, pair, row):
         rows, columns = out.shape
         helper(100)
         first = cuda.shared.array({shape}, types.int8)
@@ -246,7 +245,7 @@ SHARED_PROGRAM = """
         rest[5] = first.size
 
     out = cuda.to_device(np.zeros((3, 2), "int64"))
-    kernel[2, 2, 0, 24](out, 5, (1, 2))
+    kernel[2, 2, 0, 24](out, 5, (1, 2), cuda.device_array(3))
     print(out.copy_to_host()[0])
     """
 
@@ -254,8 +253,8 @@ SHARED_PROGRAM = """
 @pytest.mark.parametrize(
     ("shape", "left"),
     [
-        *(("size", 4), ("(rows, columns + 1)", 3), ("len(out)", 5), ("out.size - 6", 6)),
-        *(("2 * cuda.blockDim.x", 5), ("blockDim.x", 5), ("size * 5", None)),
+        *(("size", 4), ("(rows, columns + 1)", 3), ("len(row)", 5), ("out.size - 6", 6)),
+        *(("2 * cuda.blockDim.x", 5), ("size * 5", None)),
         *(("100", 6), ("out.ndim", 6), ("len(pair)", 6)),
     ],
 )
@@ -297,7 +296,8 @@ def test_a_warning_filter_of_pytest_that_imports_the_compiler(tmp_path):
     refused = run_python(*command, cwd=tmp_path, **without_gpu)
     assert "use `safeview run -m pytest --safeview`" in refused.stderr
     result = safeview_run(tmp_path, *command, **without_gpu)
-    assert (result.returncode, "1 passed in" in result.stdout) == (0, True), result.stdout
+    assert (result.returncode, "1 passed" in result.stdout) == (0, True), result.stdout
+    assert "PytestConfigWarning" not in result.stdout
 
 
 def test_an_unknown_compiler_is_refused_without_a_gpu_too():

@@ -69,18 +69,14 @@ def _sources(func_ir: Any, variable: Any) -> Iterator[str]:
     definition = functools.partial(guard, get_definition, func_ir)
     value = definition(variable)
     op = value.op if isinstance(value, ir.Expr) else None
-    name = value.attr if op == "getattr" else _name_of(value)
-    if isinstance(value, ir.Arg) or name in ("blockDim", "gridDim"):
-        yield name
-    elif op in _PASS_ON_VALUES or (op == "getattr" and name in _EXTENTS):
+    attribute = value.attr if op == "getattr" else ""
+    if isinstance(value, ir.Arg) or attribute in ("blockDim", "gridDim"):
+        yield attribute or value.name
+    elif op in _PASS_ON_VALUES or attribute in _EXTENTS:
         for operand in value.list_vars():
             yield from _sources(func_ir, operand)
-    elif op == "call" and _name_of(definition(value.func)) == "len":
+    elif op == "call" and getattr(definition(value.func), "value", None) is len:
         yield from (each.name for each in map(definition, value.args) if isinstance(each, ir.Arg))
-
-
-def _name_of(value: Any) -> str:
-    return value.name if isinstance(value, ir.Arg | ir.Global | ir.FreeVar) else ""
 
 
 @functools.cache
