@@ -231,6 +231,8 @@ SHARED_PROGRAM = """
     import numpy as np
     from numba_cuda_mlir import cuda, types
 
+    TILE, SHAPE = 2, (10, 10)
+
     @cuda.jit(device=True)
     def helper(size):
         cuda.shared.array(size, types.float32)[0] = 1
@@ -239,10 +241,13 @@ SHARED_PROGRAM = """
     def kernel(out, size, pair, row):
         rows, columns = out.shape
         helper(100)
-        first = cuda.shared.array({shape}, types.int8)
+        {shape}
+        first = cuda.shared.array(n, types.int8)
         rest = cuda.shared.array(0, types.float32)
         out[0, cuda.threadIdx.x] = len(rest)
         rest[5] = first.size
+        while size > 1:
+            size //= 2
 
     out = cuda.to_device(np.zeros((3, 2), "int64"))
     kernel[2, 2, 0, 24](out, 5, (1, 2), cuda.device_array(3))
@@ -253,9 +258,12 @@ SHARED_PROGRAM = """
 @pytest.mark.parametrize(
     ("shape", "left"),
     [
-        *(("size", 4), ("(rows, columns + 1)", 3), ("len(row)", 5), ("out.size - 6", 6)),
-        *(("2 * cuda.blockDim.x", 5), ("size * 5", None)),
-        *(("100", 6), ("out.ndim", 6), ("len(pair)", 6)),
+        *(("n = size", 4), ("n = rows, columns + 1", 3), ("n = len(row)", 5)),
+        *(("n = out.size - 6", 6), ("n = 2 * cuda.blockDim.x", 5), ("n = size * 5", None)),
+        *(("size += 4; n = size", 3), ("n = min(types.int32(size), 64)", 4)),
+        *(("n = TILE, TILE + 1", 4), ("n = cuda.gridsize(1)", 5)),
+        *(("n = 100", 6), ("n = out.ndim", 6), ("n = len(pair)", 6), ("n = size; n = 100", 6)),
+        *(("both = size, 100; n = both[1]", 6), ("n = SHAPE + (2,)", 6)),
     ],
 )
 def test_a_shared_array_of_run_time_size_takes_from_the_launch(tmp_path, shape, left):
@@ -265,8 +273,15 @@ def test_a_shared_array_of_run_time_size_takes_from_the_launch(tmp_path, shape, 
         if left is None:
             ((message,),) = fields(result, "message")
             assert "does not fit" in message
+            assert "kernel[grid, block, stream, bytes]" in result.stderr
         else:
             assert fields(result, "array", "shape") == [("rest", [left])] * (left < 6)
+
+
+def test_a_negative_shared_size_is_a_fault(tmp_path):
+    for backend in (SIMULATOR, *[{}] * (IS_MLIR and uses_gpu())):
+        source = SHARED_PROGRAM.format(shape="n = size - 6")
+        assert fields(run(tmp_path, source, safeview_run, **backend), "kind") == [("exception",)]
 
 
 def test_the_simulator_has_the_classes_that_programs_name(tmp_path):

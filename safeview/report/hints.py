@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..faults import RACE, Fault, OtherAccess
+from ..runtime.sites import SHARED_MISFIT
 
 _MAPPED = ("thrust.gather", "thrust.scatter")
 
@@ -10,6 +11,9 @@ _MAPPED = ("thrust.gather", "thrust.scatter")
 def hints(fault: Fault) -> Iterator[str]:
     if fault.kind == RACE:
         yield _missing_order(fault)
+    if fault.message.endswith(SHARED_MISFIT):
+        yield "A shape that the kernel computes, even as TILE + 1, takes its bytes from the launch."
+        yield "Give enough in kernel[grid, block, stream, bytes], or compute the shape beforehand."
     if fault.index is None or fault.shape is None or fault.axis is None:
         return
     index, extent = fault.index[fault.axis], fault.shape[fault.axis]
@@ -60,6 +64,7 @@ def _surplus_threads(fault: Fault, index: int, extent: int) -> str | None:
         if block * threads + thread == index and blocks * threads > 1:
             return (
                 f"The launch has {blocks:,} x {threads:,} = {blocks * threads:,} threads along "
-                f"{name}, for a length of {extent:,}; the surplus ones need a guard."
+                f"{name}, for a length of {extent:,}; the surplus ones need a guard, "
+                "or the array is too short."
             )
     return None

@@ -16,7 +16,7 @@ from ...runtime.sites import SHARED_MISFIT, Declaration
 from ..compilers import MLIR
 from .arrays import checked_array
 from .monitor import Dims, Monitor, steps_from
-from .subscripts import sources_of_shape
+from .subscripts import is_run_time_extent
 
 _STUBS = "numba.cuda.safeview_stubs"
 _ATOMIC_NAMES = [name for name in vars(FakeCUDAAtomic) if not name.startswith("_")]
@@ -115,7 +115,7 @@ class DeviceApi(FakeCUDAModule):
     def _shared_array(self, shape: Any, dtype: Any, alignment: int | None = None) -> Any:
         array, caller = FakeCUDALocal().array(shape, dtype), sys._getframe(1)
         key = (caller.f_code, caller.f_lasti)
-        is_reserved = self._has_run_time_shape(caller)
+        is_reserved = self._has_run_time_shape(caller, shape)
         if is_reserved or shape == 0:
             # A helper that the compiler does not inline starts again from the first byte.
             used = getattr(self._thread, "used", 0)
@@ -136,13 +136,14 @@ class DeviceApi(FakeCUDAModule):
             array = self._shared_arrays.setdefault(key, self._as_new(array))
         return checked_array(array, self._monitor, 0, _declaration(caller, is_local=False))
 
-    def _has_run_time_shape(self, frame: FrameType) -> bool:
+    def _has_run_time_shape(self, frame: FrameType, shape: Any) -> bool:
         """numba-cuda-mlir takes such an array from the launch's shared memory. In doubt, no."""
         if MLIR.module not in sys.modules:
             return False
-        sources = sources_of_shape(frame.f_code, frame.f_lasti)
-        # A tuple's length is a constant, and so may be the argument of a helper.
-        varies = any(not isinstance(frame.f_locals.get(name), tuple) for name in sources)
+        tuples = frozenset(name for name, v in frame.f_locals.items() if isinstance(v, tuple))
+        axes = range(len(shape)) if isinstance(shape, tuple) else [None]
+        varies = any(is_run_time_extent(frame.f_code, frame.f_lasti, axis, tuples) for axis in axes)
+        # The argument of a helper may be a constant.
         return varies and self._is_kernel(frame)
 
     def _is_kernel(self, frame: FrameType) -> bool:

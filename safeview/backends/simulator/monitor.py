@@ -29,7 +29,8 @@ PATIENCE_SECONDS = 2
 
 _LIBRARIES = ("numba", "numpy", "safeview")
 _ALSO_COMPILED = re.compile(
-    rf"^range\(\) arg 3|broadcast|^cannot reshape|^can only convert an array|^{SHARED_MISFIT}"
+    rf"^range\(\) arg 3|broadcast|^cannot reshape|^can only convert an array"
+    rf"|^negative dimensions|^{SHARED_MISFIT}"
 )
 
 Dims = tuple[int, int, int]

@@ -8,16 +8,14 @@ from typing import Any, NamedTuple
 from numba.core import analysis, compiler, interpreter, ir
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError, UnsupportedBytecodeError
-from numba.core.ir_utils import get_definition, guard
 
 from ...instrument.algorithms import SEQUENTIAL
 from ...instrument.columns import columns_of, keeping_columns
 from ...instrument.source import SourceMap
 from ...instrument.waits import find_hand_overs
+from .shapes import RunTimeValues
 
 _VIEWS = ("T", "flat", "real", "imag", "ravel", "reshape", "transpose", "view")
-_EXTENTS = ("shape", "size", "x", "y", "z")
-_PASS_ON_VALUES = ("binop", "unary", "build_tuple", "exhaust_iter", "getitem", "static_getitem")
 
 
 class Subscript(NamedTuple):
@@ -54,29 +52,16 @@ def is_awaited_at(code: CodeType, offset: int) -> bool:
 
 
 @functools.cache
-def sources_of_shape(code: CodeType, offset: int) -> frozenset[str]:
-    """The parameters and launch dimensions whose values go into the shape given at `offset`."""
+def is_run_time_extent(
+    code: CodeType, offset: int, axis: int | None, tuples: frozenset[str]
+) -> bool:
+    """Of the array that the call at `offset` declares. A shape that is no tuple has no `axis`."""
     for statement in _statements_at(code, offset):
         call: Any = getattr(statement, "value", None)
         if getattr(call, "op", None) == "call":
             shape = call.args[0] if call.args else dict(call.kws).get("shape")
-            return frozenset(_sources(_translate(code)[0], shape))
-    return frozenset()
-
-
-def _sources(func_ir: Any, variable: Any) -> Iterator[str]:
-    """It stops at what may be a constant, such as `a.ndim` or the result of a call."""
-    definition = functools.partial(guard, get_definition, func_ir)
-    value = definition(variable)
-    op = value.op if isinstance(value, ir.Expr) else None
-    attribute = value.attr if op == "getattr" else ""
-    if isinstance(value, ir.Arg) or attribute in ("blockDim", "gridDim"):
-        yield attribute or value.name
-    elif op in _PASS_ON_VALUES or attribute in _EXTENTS:
-        for operand in value.list_vars():
-            yield from _sources(func_ir, operand)
-    elif op == "call" and getattr(definition(value.func), "value", None) is len:
-        yield from (each.name for each in map(definition, value.args) if isinstance(each, ir.Arg))
+            return RunTimeValues(_translate(code)[0], tuples).include(shape, statement, axis)
+    return False
 
 
 @functools.cache
