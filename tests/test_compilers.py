@@ -40,7 +40,7 @@ def run(folder, source, runner=run_python, **environment):
     "names",
     [
         "kernels features waits",
-        "mlir bounds helpers",
+        "mlir bounds helpers dead_branches",
         "sequential workloads atomics",
         "init nans",
         "races optional_checks",

@@ -220,3 +220,22 @@ def test_keyword_only_parameters(backend):
     out = backend.zeros(2)
     sv.for_each(2, lambda i: out.store(i, line(i, offset=1) + line(i, offset=10, slope=100)))
     assert backend.host(out).tolist() == [11, 113]
+
+
+def test_an_argument_that_widens_in_a_loop(backend):
+    values, out = backend.array(np.arange(4.0)), backend.zeros(2, float)
+
+    def plus(x, y):
+        return x + y
+
+    def add(x, y):
+        return plus(x, y)
+
+    def total(i):
+        running = 0  # So the helpers are first typed for an integer, and that code is never used.
+        for k in range(4):
+            running = add(running, values[k])
+        out[i] = running
+
+    sv.for_each(2, total)
+    assert backend.host(out).tolist() == [6, 6]

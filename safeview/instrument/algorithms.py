@@ -1,13 +1,11 @@
 """The device code of `safeview.thrust`, which becomes a part of its caller's line."""
 
 import copy
-import inspect
 from types import FunctionType
 from typing import Any
 
 from ..faults import is_in_algorithm
 from .closures import Closure
-from .problems import Problem
 
 # The module of the functions that one thread runs.
 SEQUENTIAL = "safeview.thrust.sequential"
@@ -37,12 +35,6 @@ def name_of(closure: Closure) -> str | None:
 
 def pass_off_as_call(algorithm: Closure, func_ir: Any, call: Any) -> None:
     """Before inlining: reports are to show the call's line, and the caller's names for arrays."""
-    try:
-        inspect.signature(func_ir.func_id.func).bind(*call.value.args, **dict(call.value.kws))
-    except TypeError as error:
-        raise Problem(
-            f"bad call of thrust.{algorithm.name}() in a kernel: {error}", call.loc
-        ) from None
     loc = copy.copy(call.loc)
     loc.algorithm = name_of(algorithm)
     for block in func_ir.blocks.values():

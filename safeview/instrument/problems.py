@@ -14,6 +14,27 @@ class Problem(Exception):
         self.loc = loc
 
 
+class Refusal:
+    """Stands in the IR for a value that cannot be compiled, and holds the reason.
+
+    The compiler drops branches whose condition is constant, so the line may never matter. If
+    the line stays, this value has no type and compilation fails.
+    """
+
+    def __init__(self, cause: Exception) -> None:
+        self.cause = cause
+
+
+def surviving_refusal(ir: Any, func_ir: Any) -> Exception | None:
+    """The cause of the first `Refusal` that the compiler has not dropped."""
+    for label in sorted(func_ir.blocks):
+        for statement in func_ir.blocks[label].find_insts(ir.Assign):
+            value = statement.value
+            if isinstance(value, ir.Global) and isinstance(value.value, Refusal):
+                return value.value.cause
+    return None
+
+
 class Failure(Exception):
     """A problem or a compiler's error, with the user's lines. `crash` holds any other error."""
 

@@ -1,6 +1,7 @@
 """Builds the untyped IR of a closure: captures become arguments, and viewer methods subscripts."""
 
 import builtins
+import contextlib
 import copy
 import functools
 import inspect
@@ -16,7 +17,7 @@ from . import algorithms
 from .bytecode import code_of, with_nested
 from .closures import Capture, Closure, Constant, Group, Path, Slot
 from .columns import keeping_columns
-from .problems import Problem
+from .problems import Problem, Refusal
 from .source import SourceMap
 
 ATOMIC_METHODS = {f"atomic_{name}": name for name in ("add", "min", "max", "cas")}
@@ -146,8 +147,17 @@ class Rewrite:
             if not self._inline_one_call(func_ir, (*inlining, closure)):
                 break
         for statement in self._assignments(func_ir, "make_function"):
-            statement.value = self._escaping_function(func_ir, statement.value)
+            with self._refusing(statement):
+                statement.value = self._escaping_function(func_ir, statement.value)
         return func_ir
+
+    @contextlib.contextmanager
+    def _refusing(self, assignment: Any) -> Iterator[None]:
+        """An error inside replaces the assigned value, since the line may be in a dead branch."""
+        try:
+            yield
+        except Exception as error:
+            assignment.value = self._ir.Global("refused", Refusal(error), assignment.loc)
 
     def _inline_inner_functions(self, func_ir: Any) -> None:
         # Numba would go on to delete writes to captured arrays, which it takes for constants,
@@ -232,22 +242,38 @@ class Rewrite:
                 callee = marker.captures.get(marker.path) if isinstance(marker, _Marker) else None
                 if not isinstance(callee, Closure) or callee.bound or callee in inlining:
                     continue
-                if algorithms.is_inlined(callee):
-                    callee_ir = self._translate(callee, inlining)
-                    algorithms.pass_off_as_call(callee, callee_ir, call)
-                elif self._asks_to_be_inlined(callee, func_ir, call.value):
-                    callee_ir = self._translate(callee, inlining)
-                    _note_caller(callee_ir, call.loc)
-                else:
+                if not self._is_to_be_inlined(callee, func_ir, call.value):
                     continue
-                self._compiler.inline_closurecall.InlineWorker().inline_ir(
-                    func_ir, block, at, callee_ir, ()
-                )
-                self._mark_defaults(func_ir)
+                callee_ir = None
+                with self._refusing(call):
+                    callee_ir = self._translate_for_inlining(callee, call, inlining)
+                if callee_ir is not None:
+                    inliner = self._compiler.inline_closurecall.InlineWorker()
+                    inliner.inline_ir(func_ir, block, at, callee_ir, ())
+                    self._mark_defaults(func_ir)
                 return True
         return False
 
-    def _asks_to_be_inlined(self, callee: Closure, func_ir: Any, call: Any) -> bool:
+    def _translate_for_inlining(
+        self, callee: Closure, call: Any, inlining: tuple[Closure, ...]
+    ) -> Any:
+        is_algorithm = algorithms.is_inlined(callee)
+        try:
+            if not call.value.vararg:
+                call_signature(callee).bind(*call.value.args, **dict(call.value.kws))
+        except TypeError as error:
+            called = f"thrust.{callee.name}() in a kernel" if is_algorithm else f"{callee.name}()"
+            raise Problem(f"bad call of {called}: {error}", call.loc) from None
+        callee_ir = self._translate(callee, inlining)
+        if is_algorithm:
+            algorithms.pass_off_as_call(callee, callee_ir, call)
+        else:
+            _note_caller(callee_ir, call.loc)
+        return callee_ir
+
+    def _is_to_be_inlined(self, callee: Closure, func_ir: Any, call: Any) -> bool:
+        if algorithms.is_inlined(callee):
+            return True
         option = getattr(callee.dispatcher, "targetoptions", {}).get("inline")
         if option and callee in itertools.islice(callee.walk(), 1, None):
             return False
@@ -335,8 +361,9 @@ class Rewrite:
     def _substitute_library_values(self) -> None:
         values = [(s, self._library_value(s.value)) for s in self._assignments(self.func_ir)]
         for statement, value in values:
-            if (substitute := self._library_substitute(value, statement.loc)) is not None:
-                statement.value = self._ir.Global("substitute", substitute, statement.loc)
+            with self._refusing(statement):
+                if (substitute := self._library_substitute(value, statement.loc)) is not None:
+                    statement.value = self._ir.Global("substitute", substitute, statement.loc)
 
     def _library_substitute(self, value: Any, loc: Any) -> Any:
         try:
@@ -387,7 +414,8 @@ class Rewrite:
             statements, block.body = block.body, []
             for statement in statements:
                 if isinstance(statement, self._ir.Assign):
-                    replace(statement, functools.partial(self._emit, block, statement.loc))
+                    with self._refusing(statement):
+                        replace(statement, functools.partial(self._emit, block, statement.loc))
                 block.body.append(statement)
         self._index(func_ir)
 

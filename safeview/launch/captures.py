@@ -247,6 +247,8 @@ def _constant_key(value: Any) -> Any:
         return type(value), repr(value)
     if isinstance(value, str | bytes | np.dtype | type | ModuleType):
         return type(value), value
+    if isinstance(value, AttributeError | NameError):  # Each failed look-up makes a new one.
+        return type(value), str(value)
     return _Identity(value)
 
 

@@ -11,7 +11,7 @@ from ...instrument.accesses import AccessFinder
 from ...instrument.bytecode import code_of
 from ...instrument.closures import Closure, Constant
 from ...instrument.loops import UNIQUE, LoopAccess
-from ...instrument.problems import Failure, Problem
+from ...instrument.problems import Failure, Problem, surviving_refusal
 from ...instrument.rewrite import Rewrite, call_signature
 from ...instrument.source import SourceMap
 from ...instrument.waits import Effects
@@ -44,7 +44,6 @@ class Program:
     # Found while compiling.
     highest_rank: int = 0
     waits: bool = False
-    compiled: list[Any] = field(default_factory=list)
     failures: list[Failure] = field(default_factory=list)
     _twins: dict[Closure, "Twin"] = field(default_factory=dict)
 
@@ -106,6 +105,14 @@ class Unit:
     row_counter: int | None = None
     row_accesses: dict[int, LoopAccess] = field(default_factory=dict)
     argument_positions: dict[str, int] = field(default_factory=dict)
+    # The helpers that its code calls. Type inference also compiles some that end up unused.
+    callees: set["Unit"] = field(default_factory=set)
+
+    def with_callees(self) -> list["Unit"]:
+        found = [self]
+        for unit in found:
+            found += unit.callees.difference(found)
+        return found
 
     def finder(self, func_ir: Any, typemap: dict[str, Any]) -> AccessFinder:
         return AccessFinder(self.twin.program.target, func_ir, typemap, self.source)
@@ -121,6 +128,8 @@ class Twin(Callee):
         self.program = program
         self.closure = closure
         self.units: dict[tuple[Any, ...], Unit] = {}
+        # Type inference asks again in each of its rounds, at each level of nested calls.
+        self._failures: dict[tuple[Any, ...], Failure] = {}
         self._parameters = call_signature(closure)
         self._finding_return_type = False
 
@@ -131,14 +140,16 @@ class Twin(Callee):
         except TypeError as error:
             raise refuse(f"bad call of {self.name}(): {error}") from None
         args, return_type = self.declared_signature(self._fold(args, keywords))
-        unit = self.units.get(args)
-        if unit is None:
+        if args not in self.units and args not in self._failures:
             try:
-                unit = self.compile(args, return_type)
+                self.compile(args, return_type)
             except Failure as failure:
-                # Type inference tries types that it later widens, so it decides what is fatal.
+                self._failures[args] = failure
                 self.program.failures.append(failure)
-                raise refuse(failure.token) from None
+        if args in self._failures:
+            # Type inference tries types that it later widens, so it decides what is fatal.
+            raise refuse(self._failures[args].token)
+        unit = self.units[args]
         if unit.result is not None:
             return_type = unit.result.signature.return_type
         elif return_type is None:
@@ -183,9 +194,8 @@ class Twin(Callee):
                 unit.result = target.run(pipeline, rewrite.func_ir)
         except Exception as error:
             self.units.pop(args, None)
-            cause = (unit and _misuse(unit)) or error
+            cause = (unit and _clearer_cause(unit)) or error
             raise explain(cause, closure, program.failures) from error
-        program.compiled.append(unit.result)
         return unit
 
     def _fold(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Any, ...]:
@@ -240,11 +250,13 @@ def choose_signature(
     return kept, chosen.return_type
 
 
-def _misuse(unit: Unit) -> Problem | None:
+def _clearer_cause(unit: Unit) -> Exception | None:
     """Looks for a mistake that we can name better than Numba's typing error does."""
     state, target = unit.pipeline.state, unit.twin.program.target
     if state.typemap is not None:
         return None
+    if cause := surviving_refusal(target.ir, state.func_ir):
+        return cause
     finder = unit.finder(state.func_ir, target.known_types(state))
     try:
         for block in state.func_ir.blocks.values():

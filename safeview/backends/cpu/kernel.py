@@ -33,9 +33,9 @@ class CpuKernel:
         self.library.add_linking_library(root.result.library)
         self.library.finalize()
         self.run_chunk = _CHUNK(self.library.get_pointer_to_function(name))
-        # `print` reaches Python through these.
-        self._environments = [compiled.environment for compiled in program.compiled]
-        for compiled in program.compiled:
+        # `print` reaches Python through these. Only code that was linked has an address for one.
+        self._linked = [unit.result for unit in root.with_callees()]
+        for compiled in self._linked:
             context.codegen().set_env(context.get_env_name(compiled.fndesc), compiled.environment)
 
 

@@ -250,6 +250,7 @@ class LlvmLowering(CheckedLowering, Base):
         builder, descriptor = self.builder, self.descriptor_of(callee)
         if callee is not self.unit:
             self.library.add_linking_library(callee.result.library)
+            self.unit.callees.add(callee)
         hidden = list(self.fnargs[len(self.unit.args) :])
         if self.program.checked:
             hidden[-2] = builder.insert_value(hidden[-2], self.calls_word(), layout.CALLS)
