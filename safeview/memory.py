@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+_MASKED = "the array has a mask, which a kernel would ignore; pass the data and the mask apart"
+
 
 class HostedDeviceArray(np.ndarray):
     """Host memory that stands in for device memory when there is no GPU."""
@@ -82,6 +84,14 @@ def is_array(value: Any) -> bool:
     ) and not isinstance(value, type)
 
 
+def is_on_device(array: Any) -> bool:
+    """Unlike `describe`, it refuses no array."""
+    is_hosted = isinstance(array, HostedDeviceArray) or _is_simulated(array)
+    if is_instance_of(array, "torch", "Tensor"):
+        return bool(array.is_cuda)
+    return is_hosted or hasattr(array, "__cuda_array_interface__")
+
+
 def is_instance_of(value: Any, module: str, name: str) -> bool:
     """`isinstance` for a class of a library that we do not want to import."""
     return module in sys.modules and isinstance(value, getattr(sys.modules[module], name))
@@ -111,6 +121,8 @@ def describe(array: Any) -> Memory:
     if hasattr(array, "__cuda_array_interface__"):
         return _from_interface(array)
     if isinstance(array, np.ndarray):
+        if is_instance_of(array, "numpy.ma", "MaskedArray") and np.ma.is_masked(array):
+            raise TypeError(_MASKED)
         address, readonly = array.__array_interface__["data"]
         on_device = isinstance(array, HostedDeviceArray)
         return Memory(array, address, array.shape, array.strides, array.dtype, readonly, on_device)
@@ -119,6 +131,8 @@ def describe(array: Any) -> Memory:
 
 def _from_interface(array: Any) -> Memory:
     interface = array.__cuda_array_interface__
+    if interface.get("mask") is not None:
+        raise TypeError(_MASKED)
     dtype = getattr(array, "dtype", None)
     # A type string says nothing about the fields of a record.
     if not isinstance(dtype, np.dtype):

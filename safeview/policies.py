@@ -11,7 +11,7 @@ class Policy:
     stream_handle: int | None = None
 
     def on(self, stream: Any) -> "Policy":
-        """The same policy on a CuPy, Numba or PyTorch stream; `None` is CuPy's current one."""
+        """The same policy on a CuPy, Numba or PyTorch stream; `None` is the current one."""
         return Policy(self.waits, stream, None if stream is None else stream_handle(stream))
 
     def __repr__(self) -> str:

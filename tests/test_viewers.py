@@ -3,6 +3,7 @@
 import gc
 import pickle
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -108,3 +109,13 @@ def test_raw_pointers():
     assert (vector.to_host().tolist(), middle.to_host().tolist()) == ([0, 7, 7, 0], [7, 7])
     with pytest.raises(ValueError, match="not aligned"):
         sv.device_ptr(sv.raw_pointer_cast(vector) + 1, 1, "int32")
+
+
+def test_an_array_with_a_mask_is_refused():
+    data = np.zeros(2)
+    interface = {"version": 3, "shape": (2,), "typestr": "<f8", "data": (64, False)}
+    on_device = SimpleNamespace(__cuda_array_interface__=interface | {"mask": object()})
+    for masked in (np.ma.array(data, mask=[False, True]), on_device):
+        with pytest.raises(TypeError, match="has a mask"):
+            sv.viewer(masked)
+    assert sv.viewer(np.ma.array(data)).shape == (2,)

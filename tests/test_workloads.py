@@ -30,13 +30,6 @@ def test_they_compile_with_all_checks(name):
     )
 
 
-def test_linking_again_keeps_the_parameters_of_the_launch():
-    kernel = compile_kernel(cuda.jit(workloads.saxpy), *ARGUMENTS["saxpy"]).kernel
-    kernel.parameters.raw, pointers = b"launch", kernel.pointers
-    assert kernel.limit_registers(24)
-    assert (kernel.parameters.value, kernel.pointers) == (b"launch", pointers)
-
-
 @pytest.mark.gpu
 @pytest.mark.filterwarnings("ignore:.*allocated before the check init")
 @pytest.mark.parametrize("name", workloads.WORKLOADS)

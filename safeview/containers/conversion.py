@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..memory import Memory, describe, is_array
+from ..memory import Memory, describe, is_array, is_on_device
 from ..viewers import Viewer, as_argument
 from .transfer import to_numpy
 
@@ -23,8 +23,8 @@ def can_store(source: np.dtype[Any], target: np.dtype[Any]) -> bool:
 
 def on_host(value: Any) -> np.ndarray:
     """Also for an element of a CuPy array, which is itself an array on the device."""
-    is_on_device = is_array(value) and describe(value).on_device
-    return to_numpy(describe(value)) if is_on_device else np.asarray(value)
+    needs_copy = is_array(value) and is_on_device(value)
+    return to_numpy(describe(value)) if needs_copy else np.asarray(value)
 
 
 def exactly(value: Any, dtype: np.dtype[Any], title: str) -> np.ndarray:

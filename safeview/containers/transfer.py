@@ -56,7 +56,7 @@ def assign(target: Memory, source: Memory) -> None:
         return copy(target, source)
     cuda = load("cuda")
     cuda.current_context_id()  # A new thread has no context yet.
-    cuda.follow_producers([source.owner], None)
+    cuda.follow_producers([source.owner], cuda.cupy_stream())
     copy(target, source)
     if not all(isinstance(each.owner, cuda.cupy.ndarray) for each in (target, source)):
         cuda.wait_for_stream()

@@ -166,8 +166,13 @@ def announce(closure: Closure, table: SiteTable) -> None:
         observer.current.unchecked(item)
 
 
-def run(launch: Callable[[], None], waits: bool) -> KernelError | None:
-    """Makes a launch. One that waits takes its host thread's faults, and no other thread may."""
+def run(
+    launch: Callable[[], None], waits: bool, waits_for_earlier: bool = True
+) -> KernelError | None:
+    """Makes a launch. One that waits takes its host thread's faults, and no other thread may.
+
+    Without `waits_for_earlier`, `launch` does its own waiting, and other streams are left to run.
+    """
     owner = ledger.current_owner()
     # An algorithm that will wait makes launches that do not.
     was_waiting = owner.waiting
@@ -175,7 +180,7 @@ def run(launch: Callable[[], None], waits: bool) -> KernelError | None:
     try:
         launch()
         observer.current.launched()
-        return ledger.collect(owner) if waits else None
+        return ledger.collect(owner, waits_for_earlier) if waits else None
     finally:
         owner.waiting = was_waiting
         shutdown.expect_faults(is_pending=not will_wait)

@@ -12,7 +12,7 @@ from ..backends.plain_numba import is_dispatcher, is_overloaded
 from ..instrument import algorithms
 from ..instrument.bytecode import Use, code_of
 from ..instrument.closures import Capture, Closure, Constant, Group, Path, Slot
-from ..memory import describe, is_array
+from ..memory import is_array, is_on_device
 from ..viewers import Viewer
 
 NUMBERS = (bool, int, float, complex, np.bool_, np.number, np.datetime64, np.timedelta64)
@@ -175,7 +175,7 @@ def _is_passed(value: Any, frozen: bool) -> bool:
         return True
     if isinstance(value, NUMBERS):
         return not frozen and not isinstance(value, enum.Enum)
-    return is_array(value) and (not frozen or describe(value).on_device)
+    return is_array(value) and (not frozen or is_on_device(value))
 
 
 def _look_up(function: Any, bound: dict[str, Any], use: Use, frozen: bool) -> tuple[Path, Any]:

@@ -188,13 +188,22 @@ def _prepare(
         plan = plans.remember(key, plans.Plan(call, gpu, gpu.target(compiler_for(closure)), space))
         values, owners = call.leaves, call.owners
     cuda, build = load("cuda"), plan.build
-    stream = cuda.follow_producers(owners, policy.stream_handle)
+    stream, follower = cuda.choose_stream(owners, policy.stream_handle)
     shape = (-(-words[0] // BLOCK), 1, 1, BLOCK, 1, 1, 0, stream)
     origin = origin_of(build.table, plan.names, space[0])
     if checks:
-        return watches.gpu_launch(call, plan, shape, words, origin, owners)
-    packed = build.packer.pack(plan.packed_arrays, values, words)
-    return functools.partial(plan.gpu.launch, build.kernel, shape, packed, origin, owners)
+        start = watches.gpu_launch(call, plan, shape, words, origin, owners)
+    else:
+        packed = build.packer.pack(plan.packed_arrays, values, words)
+        start = functools.partial(plan.gpu.launch, build.kernel, shape, packed, origin, owners)
+    if follower is None:
+        return start
+
+    def start_and_hand_back() -> None:
+        start()
+        cuda.order(stream, follower)
+
+    return start_and_hand_back
 
 
 def _cpu_launch(call: Call, space: Space, words: tuple[int, ...]) -> Callable[[], None]:

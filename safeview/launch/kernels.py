@@ -26,7 +26,8 @@ _FULL_GRID = 128
 
 class Prepared(NamedTuple):
     start: Callable[[], None]
-    staging: Staging | None
+    # Whether `start` waits for the kernel, as Numba does to copy arrays back or with `debug=True`.
+    waits: bool
     # What Numba would have compiled for, if there is a compiler.
     signature: tuple[Any, ...] | None
 
@@ -201,18 +202,19 @@ def finish(kernel: Any, prepared: Prepared | None) -> None:
     __tracebackhide__ = True
     if prepared is None:
         return
-    start, staging, _ = prepared
-    # Numba waits for these launches too, and their results are about to be used.
-    waits = bool(kernel.targetoptions.get("debug"))
-    if staging is not None and staging.copies_back:
-        start, waits = functools.partial(_start_and_copy_back, start, staging), True
-    if error := run(start, waits):
+    if error := run(prepared.start, prepared.waits, waits_for_earlier=False):
         raise error
 
 
-def _start_and_copy_back(start: Callable[[], None], staging: Staging) -> None:
-    start()
-    staging.copy_back()
+def _with_staging(start: Callable[[], None], staging: Staging) -> Callable[[], None]:
+    def start_and_copy_back() -> None:
+        try:
+            start()
+            staging.copy_back()
+        finally:
+            staging.release()
+
+    return start_and_copy_back
 
 
 def make_call(
@@ -237,18 +239,49 @@ def make_call(
 def _prepare_on_gpu(
     kernel: Any, config: Any, args: Any, is_implicit: bool, checks: Checks
 ) -> Prepared:
-    cuda, stream = load("cuda"), stream_handle(config.stream or 0)
-    key = plan = staged = None
+    cuda, stream, host = load("cuda"), stream_handle(config.stream or 0), hooks_of(kernel).host
+    staged = cuda.GpuStaging(stream, is_queued=host.uses_dlpack)
+    try:
+        start, signature = _gpu_launch(kernel, config, args, is_implicit, checks, stream, staged)
+    except BaseException:
+        staged.release()
+        raise
+    if staged.arrays:
+        start = _with_staging(start, staged)
+    if not kernel.targetoptions.get("debug"):
+        return Prepared(start, staged.waits, signature)
+
+    def start_and_wait() -> None:
+        start()
+        cuda.wait_for(stream)
+        cuda.wait_for(0)  # Numba reads the kernel's status there.
+
+    return Prepared(start_and_wait, True, signature)
+
+
+def _gpu_launch(
+    kernel: Any,
+    config: Any,
+    args: Any,
+    is_implicit: bool,
+    checks: Checks,
+    stream: int,
+    staged: Staging,
+) -> tuple[Callable[[], None], tuple[Any, ...]]:
+    """Returns what starts the kernel, and the types of its arguments."""
+    cuda, ordered = load("cuda"), args
+    key = plan = None
     if closure := settled_closure(kernel):
         key, plan, owners = plans.look_up(closure, args, is_implicit, checks)
     if plan is None:
-        gpu, staged = cuda.current_device(), cuda.GpuStaging(stream)
+        gpu = cuda.current_device()
         call = make_call(kernel, args, staged.to_device, is_implicit, checks)
         target = gpu.target(compilers.of_dispatcher(kernel))
         plan = plans.remember(key, plans.Plan(call, gpu, target))
+        ordered = (*args, *filter(holds_viewer, call.slots))
         args, owners = call.leaves, call.owners
     build = plan.build
-    function = build.kernel.function(plan.gpu.context_id)
+    function = build.kernel.loaded(plan.gpu.context_id).function
     shape: tuple[int, ...]
     if hasattr(config, "ntasks"):
         block = config.thread_per_block or cuda.best_block_size(function, config.sharedmem)
@@ -256,17 +289,17 @@ def _prepare_on_gpu(
     else:
         shape = (*config.griddim, *config.blockdim, config.sharedmem, stream)
         shape += getattr(config, "cluster", None) or ()
-    cuda.follow_producers(owners, stream)
+    cuda.order_like_compiler(ordered, stream, hooks_of(kernel).host)
     if is_implicit:
         # A program written for Numba expects its arrays to be freed when it drops them.
-        owners = staged.arrays if staged else []
+        owners = staged.arrays
     origin = origin_of(build.table, plan.names)
     if checks:
         start = watches.gpu_launch(call, plan, shape, (), origin, owners)
     else:
         packed = build.packer.pack(plan.packed_arrays, args, ())
         start = functools.partial(plan.gpu.launch, build.kernel, shape, packed, origin, owners)
-    return Prepared(start, staged, build.signature)
+    return start, build.signature
 
 
 def _prepare_on_simulator(
@@ -291,4 +324,4 @@ def _prepare_on_simulator(
         finally:
             announce(call.closure, table)
 
-    return Prepared(start, staged, None)
+    return Prepared(_with_staging(start, staged), staged.waits, None)

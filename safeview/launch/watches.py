@@ -150,7 +150,7 @@ def gpu_launch(
     owners: list[Any],
 ) -> Callable[[], None]:
     cuda, kernel, watch = load("cuda"), plan.build.kernel, Watch(call, plan.build.table)
-    static = cuda.static_shared_bytes(kernel.function(plan.gpu.context_id))
+    static = cuda.static_shared_bytes(kernel.loaded(plan.gpu.context_id).function)
     grid, block, (dynamic, stream) = shape[:3], shape[3:6], shape[6:8]
     watch.lay_out(math.prod(grid), math.prod(block), static + dynamic)
     packed, origin = plan.build.packer.pack_all(watch.leaves, space), watch.origin(origin)

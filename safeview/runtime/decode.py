@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..faults import NON_FINITE, RACE, UNINITIALIZED, Fault, OtherAccess, Place, is_in_algorithm
+from ..faults import (
+    NON_FINITE,
+    RACE,
+    UNINITIALIZED,
+    Fault,
+    OtherAccess,
+    Place,
+    Unchecked,
+    is_in_algorithm,
+)
 from ..report import text
 from ..rules import bounds, init, nonfinite, race
 from . import allocations, layout, ledger
@@ -29,6 +38,11 @@ class Origin(NamedTuple):
     # each with whether the launch can write to it.
     stamp_format: int = 0
     poisoned: tuple[tuple[allocations.Allocation, bool], ...] = ()
+
+    def aborted(self, cause: str) -> Unchecked:
+        """The entry that lists a launch which did not run to its end."""
+        note, kernel = f"the rest of an aborted launch ({cause})", self.table.kernel
+        return Unchecked(note, self.file, self.line, kernel, kernel)
 
 
 def decode(

@@ -34,6 +34,9 @@ class Device(Protocol):
     def wait(self, owner: Owner | None) -> None:
         """Waits for the launches of `owner`, or for everything, and adds their faults."""
 
+    def catch_up(self) -> None:
+        """Lets go of the launches that have ended, and adds the faults that have happened."""
+
     def poll(self) -> None:
         """Adds the faults that have happened. If there are none, it does not wait."""
 
@@ -77,11 +80,25 @@ def add_unchecked(owner: Owner, item: Unchecked) -> None:
         _accounts[owner].unchecked.append(item)
 
 
-def collect(owner: Owner | None = None) -> KernelError | None:
-    """Waits, and takes the faults of one host thread, or of all that do not take their own."""
+def collect(owner: Owner | None = None, waits: bool = True) -> KernelError | None:
+    """Takes the faults of one host thread, or of all that do not take their own.
+
+    Without `waits`, launches that are still running keep their faults for later.
+    """
     for device in list(devices):
-        device.wait(owner)
+        if waits:
+            device.wait(owner)
+        else:
+            device.catch_up()
     return _take(owner)
+
+
+def collect_at_end() -> KernelError | None:
+    """Like `collect`, for when there is no program left to take a driver's error."""
+    for device in list(devices):
+        with contextlib.suppress(Exception):
+            device.wait(None)
+    return _take(None)
 
 
 def synchronize() -> None:

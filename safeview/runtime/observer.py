@@ -28,6 +28,9 @@ class Observer:
         message = f"in {item.kernel!r}, safeview cannot check {item.note}"
         warnings.warn_explicit(message, RuntimeWarning, item.file, item.line)
 
+    def cut_short(self, reason: str) -> None:
+        """Says that a part of the program never ran, and so was not checked."""
+
     def suppresses(self, fault: Fault) -> bool:
         return False
 

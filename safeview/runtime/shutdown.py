@@ -60,7 +60,7 @@ def _register() -> bool:
 
 
 def _print_faults() -> bool:
-    error = ledger.collect()
+    error = ledger.collect_at_end()
     if error and not observer.current.prints_errors:
         print("safeview: the program ended without raising these faults:", file=sys.stderr)
         print(*traceback.format_exception_only(error), end="", file=sys.stderr, flush=True)

@@ -17,7 +17,7 @@ from ..launch.for_each import MAX_COUNT, for_each
 from ..launch.kernels import prepare_simulator
 from ..launch.placement import gpu_for
 from ..memory import Memory, is_array
-from ..policies import Policy, par_nosync
+from ..policies import Policy
 from ..runtime import ledger, observer
 from ..viewers import Viewer, as_argument
 from . import sequential
@@ -160,8 +160,10 @@ class Execution:
         if self.gpu is not None:
             cuda = load("cuda")
             self.xp = cuda.cupy
-            handle = cuda.follow_producers(self.owners, self._policy.stream_handle)
-            self.stream, self._selected = handle, cuda.select_stream(handle)
+            self.stream, self._follower = cuda.choose_stream(
+                self.owners, self._policy.stream_handle
+            )
+            self._selected = cuda.select_stream(self.stream)
         self._owner = ledger.current_owner()
         self._was_waiting = self._owner.waiting
         self._owner.waiting |= self._waits
@@ -179,16 +181,19 @@ class Execution:
                     self._selected.__exit__(None, None, None)
                 if not self._has_waited:
                     self.gpu.keep_alive(self.stream, self.owners)
+                    if self._follower is not None:
+                        load("cuda").order(self.stream, self._follower)
 
-    def for_each(self, indices: int | range, function: Any) -> None:
-        """On the current stream."""
-        for_each(indices, self.named(function), par_nosync)
+    def for_each(self, indices: int | range | tuple[int, ...], function: Any) -> None:
+        """On CuPy's current stream, where the rest of the algorithm's work goes."""
+        stream = None if self.gpu is None else load("cuda").cupy_stream()
+        for_each(indices, self.named(function), Policy(waits=False, stream_handle=stream))
 
     def require_written(self, operand: Operand) -> None:
         """For the check `init`, which cannot see what CuPy or NumPy will read."""
         is_readable = operand.dtype != np.float16 or self.gpu is not None
         if "init" in observer.current.checks and isinstance(operand, Array) and is_readable:
-            for_each(operand.shape, self.named(operand.reader()), par_nosync)
+            self.for_each(operand.shape, operand.reader())
 
     def named(self, function: Any) -> Any:
         function.__name__ = self.title

@@ -9,6 +9,7 @@ import numpy as np
 from ...memory import Memory
 from . import driver
 from .driver import api, check
+from .streams import cupy_stream
 
 
 def as_cupy(memory: Memory) -> Any:
@@ -64,5 +65,5 @@ def is_pinned(memory: Memory) -> bool:
 
 def copy_bytes(target: Memory, source: Memory) -> None:
     """Both are contiguous. It is queued on CuPy's current stream."""
-    size, stream = source.size * source.dtype.itemsize, cupy.cuda.get_current_stream().ptr
-    check(api.cuMemcpyAsync(target.address, source.address, size, stream))
+    size = source.size * source.dtype.itemsize
+    check(api.cuMemcpyAsync(target.address, source.address, size, cupy_stream()))

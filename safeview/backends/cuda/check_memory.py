@@ -7,21 +7,27 @@ from collections.abc import Iterator
 from ...runtime import poison
 from . import driver
 from .driver import Result, api, check
+from .scratch import Scratch
+
+# The second is for a graph that is being captured on a GPU without memory pools.
+_NO_ROOM = (Result.CUDA_ERROR_OUT_OF_MEMORY, Result.CUDA_ERROR_NOT_SUPPORTED)
 
 
 @contextlib.contextmanager
 def shadow_memory(size: int, stream: int) -> Iterator[int]:
     """Zeroed, for the work that is queued on the stream meanwhile; 0 if it does not fit."""
-    outcome = api.cuMemAllocAsync(size, stream) if size else None
-    if outcome is None or outcome[0] == Result.CUDA_ERROR_OUT_OF_MEMORY:
-        yield 0
-        return
-    address = int(check(outcome))
     try:
-        check(api.cuMemsetD8Async(address, 0, size, stream))
-        yield address
+        shadow = Scratch(size, stream)
+    except driver.error_class() as error:
+        if error.code not in _NO_ROOM:
+            raise
+        shadow = Scratch(0, stream)
+    try:
+        if shadow.address:
+            check(api.cuMemsetD8Async(shadow.address, 0, size, stream))
+        yield shadow.address
     finally:
-        check(api.cuMemFreeAsync(address, stream))
+        shadow.free()
 
 
 def lookalike_table() -> int:

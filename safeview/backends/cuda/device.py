@@ -15,13 +15,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...faults import Losses
-from ...runtime import layout, ledger
+from ...runtime import layout, ledger, observer
 from ...runtime.decode import Origin
 from ...runtime.log import Log, Ticket
 from .. import compilers
 from . import driver
 from .driver import Attribute, Result, api, check
-from .kernel import CudaKernel
+from .kernel import CudaKernel, Loaded
 
 SIGNALS = 4096
 # With this many origins, the log is tidied, so that host memory stays flat and the table has room.
@@ -142,14 +142,13 @@ class Device:
                     check(api.cuMemsetD8Async(signal, 0, 8 * layout.SIGNAL_WORDS, stream))
                 ticket, words = self._log.admit(origin, signal)
                 parameters += _LAUNCH_WORDS.pack(*words)
-            kernel.parameters.raw = parameters
             if is_captured:
                 # It can be replayed at any time, so its ticket and signal are never given back.
                 self._has_graphs = True
                 _count_running(ticket, 1)
-                return self._start(kernel, shape)
+                return self._start(kernel, shape, parameters)
             try:
-                self._start(kernel, shape)
+                self._start(kernel, shape, parameters)
             finally:
                 self._take_off(stream, kept_alive, ticket, signal)
 
@@ -179,19 +178,24 @@ class Device:
             return
         with self._made_current():
             if owner is None:
-                check(api.cuCtxSynchronize())
+                driver.wait_for_all_streams()
             else:
                 self._wait_for_lanes(owner)
             with self._lock:
                 self._sweep()
-                if self._has_news() or (owner is None and any(self._flag)):
+                if self._should_read() or (owner is None and any(self._flag)):
+                    self._read_log()
+
+    def catch_up(self) -> None:
+        if not self._forget_if_destroyed():
+            with self._made_current(), self._lock:
+                self._sweep()
+                if self._should_read():
                     self._read_log()
 
     def poll(self) -> None:
-        if self._has_news() and not self._forget_if_destroyed():
-            with self._made_current(), self._lock:
-                if self._has_news():
-                    self._read_log()
+        if self._has_news():
+            self.catch_up()
 
     def watch(self) -> None:
         """A poll from a thread of our own, which must not race with the replay of a graph."""
@@ -204,6 +208,10 @@ class Device:
             and not self._has_graphs
             and time.monotonic() - self._last_read > SECONDS_BETWEEN_WARNINGS
         )
+
+    def _should_read(self) -> bool:
+        """Reading waits for all launches, and a mere warning must not make the program do that."""
+        return self._has_news() and (bool(self._flag[layout.ERROR_FLAG]) or not self._lanes)
 
     def _wait_for_lanes(self, owner: ledger.Owner | None) -> None:
         with self._lock:
@@ -218,23 +226,26 @@ class Device:
                 return int(check(api.cuMemAlloc(8 * layout.SIGNAL_WORDS)))
         return self._spare_signals.pop()
 
-    def _start(self, kernel: CudaKernel, shape: driver.Shape) -> None:
-        function = kernel.function(self.context_id)
-        result = driver.launch(function, shape, kernel.pointers, kernel.is_cooperative)
+    def _start(self, kernel: CudaKernel, shape: driver.Shape, parameters: bytes) -> None:
+        loaded = kernel.loaded(self.context_id)
+        loaded.parameters.raw = parameters
+        result = driver.launch(loaded.function, shape, loaded.pointers, kernel.is_cooperative)
         if result:
             with driver.beside_captures():
-                self._start_again(kernel, shape, function, result)
+                if not self._remedy(kernel, shape, loaded, result):
+                    message = f"the CUDA driver refuses the launch: {result.name}"
+                    raise kernel.refusal(result, message)
+                self._start(kernel, shape, parameters)
 
-    def _start_again(
-        self, kernel: CudaKernel, shape: driver.Shape, function: Any, result: Any
-    ) -> None:
+    def _remedy(self, kernel: CudaKernel, shape: driver.Shape, loaded: Loaded, result: Any) -> bool:
+        """Returns whether a launch that the driver has refused is worth another try."""
         # Checks take registers. A launch that fitted without them must still fit.
-        if result in _TOO_MANY_REGISTERS and kernel.limit_registers(self._registers(kernel, shape)):
-            return self._start(kernel, shape)
+        if result in _TOO_MANY_REGISTERS:
+            kernel.limit_registers(self._registers(kernel, shape))
+            if kernel.loaded(self.context_id) is not loaded:
+                return True
         # The program may have raised this limit, but on Numba's kernel and not on ours.
-        if driver.allow_shared_bytes(function, shape[driver.SHARED_BYTES]):
-            return self._start(kernel, shape)
-        raise kernel.refusal(result, f"the CUDA driver refuses the launch: {result.name}")
+        return driver.allow_shared_bytes(loaded.function, shape[driver.SHARED_BYTES])
 
     def _registers(self, kernel: CudaKernel, shape: driver.Shape) -> int:
         """How many a thread can have. They are dealt in eights, to warps in fours."""
@@ -275,7 +286,7 @@ class Device:
     def _read_log(self) -> None:
         """The caller holds the lock, so once our launches end nothing writes to the log."""
         if self._has_graphs:
-            check(api.cuCtxSynchronize())
+            driver.wait_for_all_streams()
         self._wait_for_lanes(None)
         words = np.empty(layout.LOG_WORDS, np.int64)
         stream = self._own_stream
@@ -296,23 +307,40 @@ class Device:
         check(api.cuStreamSynchronize(stream))
 
     def _forget_if_destroyed(self) -> bool:
-        if api.cuCtxGetId(self._context) == (Result.CUDA_SUCCESS, self.context_id):
+        result, context_id = api.cuCtxGetId(self._context)
+        if (result, context_id) == (Result.CUDA_SUCCESS, self.context_id):
             return False
-        with _devices_lock:
-            if _devices.pop(self.context_id, None) is not None:
-                ledger.devices.remove(self)
-                if self._flag[layout.ERROR_FLAG]:
-                    ledger.add_losses(ledger.current_owner(), Losses(unread_logs=1))
+        self._forget(result)
         return True
+
+    def _forget(self, result: Any) -> None:
+        """For a context that can no longer be used. `result` is what the driver says of it."""
+        with _devices_lock:
+            if _devices.pop(self.context_id, None) is None:
+                return
+            ledger.devices.remove(self)
+        if self._flag[layout.ERROR_FLAG]:
+            ledger.add_losses(ledger.current_owner(), Losses(unread_logs=1))
+        if result in driver.CRASHES:
+            observer.current.cut_short(f"a kernel crashed its CUDA context with {result.name}")
+            for origin, ticket in list(self._log.tickets.items()):
+                if ticket.running:
+                    cause = f"{result.name} may have come before its end"
+                    ledger.add_unchecked(origin.owner, origin.aborted(cause))
 
     @contextlib.contextmanager
     def _made_current(self) -> Iterator[None]:
-        check(api.cuCtxPushCurrent(self._context))
         try:
-            with driver.beside_captures():
-                yield
-        finally:
-            api.cuCtxPopCurrent()
+            check(api.cuCtxPushCurrent(self._context))
+            try:
+                with driver.beside_captures():
+                    yield
+            finally:
+                api.cuCtxPopCurrent()
+        except driver.error_class() as error:
+            if error.code in driver.CRASHES:
+                self._forget(error.code)
+            raise
 
     def _attribute(self, attribute: Any) -> int:
         return int(check(api.cuDeviceGetAttribute(attribute, self.ordinal)))

@@ -10,6 +10,17 @@ from .. import compilers
 Result = api.CUresult
 Attribute = api.CUdevice_attribute
 LEGACY_STREAMS = (0, 1)
+# With the one that each host thread has. Nothing can destroy these.
+DEFAULT_STREAMS = (*LEGACY_STREAMS, 2)
+# A kernel has crashed, and its context gives this result from then on.
+CRASHES = {
+    Result[f"CUDA_ERROR_{name}"]
+    for name in (
+        *("ASSERT", "ECC_UNCORRECTABLE", "HARDWARE_STACK_ERROR", "ILLEGAL_ADDRESS"),
+        *("ILLEGAL_INSTRUCTION", "INVALID_ADDRESS_SPACE", "INVALID_PC", "LAUNCH_FAILED"),
+        *("LAUNCH_TIMEOUT", "MISALIGNED_ADDRESS"),
+    )
+}
 _POINTER = api.CUpointer_attribute
 _RELAXED = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
 
@@ -117,6 +128,10 @@ def static_shared_bytes(function: Any) -> int:
 
 def wait_for(stream: int) -> None:
     check(api.cuStreamSynchronize(stream))
+
+
+def wait_for_all_streams() -> None:
+    check(api.cuCtxSynchronize())
 
 
 def order(earlier: int, later: int) -> None:

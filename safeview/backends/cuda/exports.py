@@ -14,14 +14,24 @@ from .driver import (
     wait_for,
 )
 from .staging import GpuStaging
-from .streams import follow_producers, select_stream, stream_of, wait_for_stream
+from .streams import (
+    choose_stream,
+    cupy_stream,
+    follow_producers,
+    order_like_compiler,
+    select_stream,
+    stream_of,
+    wait_for_stream,
+)
 
 __all__ = [
     "GpuStaging",
     "as_cupy",
     "best_block_size",
+    "choose_stream",
     "copy_bytes",
     "cupy",
+    "cupy_stream",
     "current_context_id",
     "current_device",
     "empty_pinned",
@@ -32,6 +42,7 @@ __all__ = [
     "is_pinned",
     "lookalike_table",
     "order",
+    "order_like_compiler",
     "outside_allocation",
     "select_stream",
     "shadow_memory",

@@ -10,8 +10,13 @@ _OWED = "_safeview_owed_signatures"
 
 
 class HostHooks:
-    def __init__(self, driver: Any, dispatcher_class: Any) -> None:
+    def __init__(self, driver: Any, dispatcher_class: Any, uses_dlpack: bool) -> None:
+        """A compiler that `uses_dlpack` does all the work of a launch on the launch's stream.
+
+        The other has the host wait instead: for its arguments' streams, and for each copy back.
+        """
         self._driver, self._dispatcher_class = driver, dispatcher_class
+        self.uses_dlpack, self.config = uses_dlpack, driver.config
 
     def before_recompile(self, callback: Callable[[Any], None]) -> None:
         call_before(self._dispatcher_class, "recompile", callback)

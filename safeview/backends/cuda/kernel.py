@@ -3,6 +3,7 @@
 import ctypes
 import itertools
 import re
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
@@ -16,8 +17,25 @@ _numbers = itertools.count()
 _CARVEOUTS = {"default": -1, "maxl1": 0, "maxshared": 100}
 
 
+class Loaded:
+    """A kernel in one context. Each has a buffer of its own, guarded by its device's lock."""
+
+    def __init__(self, function: Any, owner: Any, words: Sequence[int]) -> None:
+        """`owner` keeps the driver's `function` loaded. `words` has each parameter's size."""
+        self.function, self._owner = function, owner
+        self.parameters = ctypes.create_string_buffer(8 * sum(words))
+        sizes, base = (8 * each for each in words), ctypes.addressof(self.parameters)
+        *starts, _ = itertools.accumulate(sizes, initial=base)
+        self._pointers = (ctypes.c_void_p * len(words))(*starts)
+        self.pointers = ctypes.addressof(self._pointers)
+
+
 class CudaKernel(ABC):
+    """All GPUs of one compute capability share it."""
+
     is_cooperative: bool
+    # The size of each parameter.
+    _parameter_words: Sequence[int]
     # The error for a launch that the driver refuses: the compiler's own, and a `NotLaunched`.
     refusal: type[Exception]
 
@@ -29,40 +47,35 @@ class CudaKernel(ABC):
         self.is_plain = not program.checked and not program.space_words
         self.name = f"safeview{next(_numbers)}_" + re.sub(r"[^A-Za-z0-9_]", "", closure.name)
         self._max_registers = self.options.get("max_registers")
-        self._functions: dict[int, Any] = {}
+        self._loaded: dict[int, Loaded] = {}
+        # One GPU's thread may link again while another's is loading.
+        self._lock = threading.RLock()
 
-    def function(self, context_id: int) -> Any:
-        """The driver's handle, in the current context."""
-        if context_id not in self._functions:
-            with driver.beside_captures():
-                self._functions[context_id] = self._load()
-        return self._functions[context_id][0]
+    def loaded(self, context_id: int) -> Loaded:
+        """In the current context."""
+        if found := self._loaded.get(context_id):
+            return found
+        with self._lock, driver.beside_captures():
+            if context_id not in self._loaded:
+                self._loaded[context_id] = self._load()
+            return self._loaded[context_id]
 
-    def limit_registers(self, limit: int) -> bool:
+    def limit_registers(self, limit: int) -> None:
         """Links again with fewer registers, unless it has no more than `limit` already."""
-        if (self._max_registers or limit + 1) <= limit:
-            return False
-        self._max_registers = limit
-        self._relink(limit)
-        self._functions.clear()
-        return True
+        with self._lock:
+            if (self._max_registers or limit + 1) > limit:
+                self._max_registers = limit
+                self._relink(limit)
+                self._loaded.clear()
 
-    def _lay_out(self, words: Sequence[int]) -> None:
-        """`words` has the size of each parameter. The device's lock guards their buffer."""
-        self.parameters = ctypes.create_string_buffer(8 * sum(words))
-        sizes, base = (8 * each for each in words), ctypes.addressof(self.parameters)
-        *starts, _ = itertools.accumulate(sizes, initial=base)
-        self._pointers = (ctypes.c_void_p * len(words))(*starts)
-        self.pointers = ctypes.addressof(self._pointers)
-
-    def _load(self) -> tuple[Any, Any]:
+    def _load(self) -> Loaded:
         module = self._load_module()
         module.setup()
         loaded = module.get_function(self.name)
         function = driver.function_of(int(loaded.handle))
         if (carveout := self.options.get("shared_memory_carveout")) is not None:
             driver.set_carveout(function, _CARVEOUTS.get(str(carveout).lower(), carveout))
-        return function, loaded
+        return Loaded(function, loaded, self._parameter_words)
 
     @abstractmethod
     def ptx(self) -> str: ...

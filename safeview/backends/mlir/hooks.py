@@ -14,7 +14,7 @@ from ..plain_numba import Router
 
 __all__ = ["cuda", "driver"]
 
-host = HostHooks(driver, MLIRDispatcher)
+host = HostHooks(driver, MLIRDispatcher, uses_dlpack=False)
 # `forall(0)` gives a mere function.
 _NO_TASKS = _ForAll(None, 0, 0, 0, 0)
 

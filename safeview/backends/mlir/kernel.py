@@ -44,8 +44,6 @@ class MlirKernel(CudaKernel):
         if root.twin.program.checked and not (options["debug"] or options["_lto_explicit"]):
             options["lto"] = True
         self._relink(self.options.get("max_registers"))
-        # Only once: a launch that links again has already put its parameters there.
-        self._lay_out(self._sizes)
 
     def ptx(self) -> str:
         return self._linked.metadata["ptx"] or get_lto_ptx(self._linked)
@@ -95,7 +93,8 @@ class MlirKernel(CudaKernel):
                         _forbid_inlining(clone)
             kernel = root.mlir_funcOp if self.is_plain else self._emit_entry()
         self.name = kernel.attributes["sym_name"].value
-        self._sizes = [n for found in kernel.function_type.value.inputs for n in _words(found)]
+        inputs = kernel.function_type.value.inputs
+        self._parameter_words = [size for found in inputs for size in _words(found)]
         return module
 
     def _emit_entry(self) -> Any:

@@ -16,7 +16,7 @@ from ..plain_numba import Router
 
 __all__ = ["cuda", "driver"]
 
-host = HostHooks(driver, CUDADispatcher)
+host = HostHooks(driver, CUDADispatcher, uses_dlpack=True)
 
 
 def intercept(route: Router) -> None:

@@ -57,7 +57,7 @@ class NumbaCudaKernel(CudaKernel):
         self.library.finalize()
         self._link_files()
         self.is_cooperative = self.library.needs_cudadevrt = self.library.use_cooperative
-        self._lay_out([1] * len(entry.parameter_types))
+        self._parameter_words = [1] * len(entry.parameter_types)
 
     def ptx(self) -> str:
         return self.library.get_asm_str(self._compute_capability)

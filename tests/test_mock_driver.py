@@ -1,0 +1,89 @@
+"""What needs GPUs that the tests cannot have: two of them, or one without memory pools."""
+
+import contextlib
+import ctypes
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from safeview.backends.cuda import check_memory, device, driver
+from safeview.backends.cuda.driver import Result
+from safeview.backends.cuda.kernel import CudaKernel, Loaded
+
+SUCCESS = Result.CUDA_SUCCESS
+
+
+class Kernel(CudaKernel):
+    """Its function is the limit on registers that it was loaded with."""
+
+    is_cooperative, refusal, ptx, cubin, _load_module = False, RuntimeError, None, None, None
+
+    def __init__(self):
+        closure = SimpleNamespace(dispatcher=None, name="kernel")
+        program = SimpleNamespace(waits=False, checked=True, space_words=0)
+        super().__init__(SimpleNamespace(twin=SimpleNamespace(program=program, closure=closure)))
+
+    def _load(self):
+        return Loaded(self._max_registers, None, [1])
+
+    def _relink(self, max_registers):
+        pass
+
+
+def gpu(context_id):
+    made = object.__new__(device.Device)
+    made.context_id, made._attribute = context_id, lambda attribute: 65536
+    return made
+
+
+@pytest.mark.parametrize("needs_fewer_registers", [False, True])
+def test_two_gpus_keep_their_own_arguments(monkeypatch, needs_fewer_registers):
+    kernel, both_are_launching, seen = Kernel(), threading.Barrier(2, timeout=60), {}
+
+    def launch(function, shape, pointers, is_cooperative):
+        both_are_launching.wait()
+        if needs_fewer_registers and function is None:
+            return Result.CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES
+        seen[shape[0]] = ctypes.string_at(ctypes.c_void_p.from_address(pointers).value, 8)
+        return SUCCESS
+
+    monkeypatch.setattr(driver, "launch", launch)
+    monkeypatch.setattr(driver, "beside_captures", contextlib.nullcontext)
+    threads = [
+        threading.Thread(
+            target=gpu(n)._start, args=(kernel, (n, 1, 1, 1024, 1, 1, 0, 0), b"to GPU %d" % n)
+        )
+        for n in (1, 2)
+    ]
+    for step in (threading.Thread.start, threading.Thread.join):
+        for thread in threads:
+            step(thread)
+    assert seen == {1: b"to GPU 1", 2: b"to GPU 2"}
+
+
+@pytest.fixture
+def calls_without_pools(monkeypatch):
+    calls = []
+
+    def answer(name, *outcome):
+        monkeypatch.setattr(driver.api, name, lambda *args: calls.append(name) or outcome)
+
+    answer("cuMemAllocAsync", Result.CUDA_ERROR_NOT_SUPPORTED, None)
+    answer("cuMemAlloc", SUCCESS, 4096)
+    for name in ("cuMemsetD8Async", "cuStreamSynchronize", "cuMemFree"):
+        answer(name, SUCCESS)
+    monkeypatch.setattr(driver, "beside_captures", contextlib.nullcontext)
+    return calls
+
+
+def test_the_shadow_on_a_gpu_without_pools(calls_without_pools):
+    with check_memory.shadow_memory(64, 0) as address:
+        assert (address, calls_without_pools[1:]) == (4096, ["cuMemAlloc", "cuMemsetD8Async"])
+    assert calls_without_pools[3:] == ["cuStreamSynchronize", "cuMemFree"]
+
+
+def test_no_shadow_while_such_a_gpu_captures_a_graph(calls_without_pools, monkeypatch):
+    monkeypatch.setattr(driver, "is_capturing", lambda stream: True)
+    with check_memory.shadow_memory(64, 7) as address:
+        assert (address, calls_without_pools) == (0, ["cuMemAllocAsync"])
