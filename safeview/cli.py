@@ -9,12 +9,10 @@ import sys
 from pathlib import Path
 
 from .backends.selection import uses_simulator
-from .report.text import paint_for, printable
+from .report.text import paint_for, printable, say
 from .whole_program import session, supervisor
 from .whole_program.arguments import add_options
 from .whole_program.options import load_options
-
-REFUSED = 2
 
 
 def main() -> int:
@@ -38,12 +36,12 @@ def main() -> int:
         return diagnose()
     try:
         command, folders = _program(arguments.module, arguments.script)
-        names = ("checks", "negative", "keep_going", "require_checked")
+        names = ("checks", "negative", "keep_going", "require_checked", "fail_on_unchecked")
         options = load_options(folders, **{name: getattr(arguments, name) for name in names})
         started = session.start(options, arguments.json, prints="all")
-    except ValueError as error:
-        print(f"safeview: {printable(str(error))}", file=sys.stderr)
-        return REFUSED
+    except (OSError, ValueError) as error:
+        say(f"safeview: {printable(str(error))}")
+        return session.REFUSED
     return _run(command, started)
 
 
@@ -67,10 +65,11 @@ def _program(module: list[str] | None, rest: list[str]) -> tuple[list[str], list
 
 def _run(command: list[str], started: session.Session) -> int:
     if uses_simulator():
-        print(session.SIMULATOR_NOTICE, file=sys.stderr, flush=True)
-    status = supervisor.run_python(command, started.save_new_faults)
+        say(session.SIMULATOR_NOTICE)
+    process, status = supervisor.run_python(command, started.save_new_faults)
     if status < 0:
-        ending = signal.strsignal(-status)
-        print(f"safeview: the program was ended by signal {-status} ({ending})", file=sys.stderr)
-    print(started.summary(paint_for(sys.stderr)), file=sys.stderr)
-    return 1 if started.finish() else supervisor.end_like(status)
+        ending = f"signal {-status} ({signal.strsignal(-status)})"
+        started.cut_short(f"the program was ended by {ending}")
+    started.program_ended(process, status)
+    say(started.summary(paint_for(sys.stderr)))
+    return started.finish() or supervisor.end_like(status)

@@ -45,7 +45,7 @@ def diagnose() -> int:
             _show(package, _with_advice(package, importlib.metadata.version(package)))
         except importlib.metadata.PackageNotFoundError:
             _show(package, "not installed")
-    names, version = gpus = selection.find_gpus_apart()
+    names, version, _ = gpus = selection.find_gpus_apart()
     _show("CUDA driver", f"{version // 1000}.{version % 1000 // 10}" if version else "not found")
     _show("GPUs", ", ".join(f"{at}: {name}" for at, name in enumerate(names)) or "none")
     try:

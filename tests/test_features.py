@@ -277,3 +277,17 @@ def test_a_helper_with_a_tuple_of_constants_wraps_as_machine_integers_do(launch)
     out = np.zeros(4, "int64")
     launch(sv.checked(kernel), (1, 4), out)
     assert out.tolist() == ((np.arange(4) * constants[0] + constants[1]) // 2**40).tolist()
+
+
+def test_booleans_add_up_and_unsigned_numbers_invert_as_compiled(launch):
+    @cuda.jit
+    def kernel(alive, heights, pixels, words, out):
+        out[0] = alive[0] + alive[1] + alive[2]
+        out[1] = (heights[0] > 0) + (2 * heights[1] > 0) + (heights[2] - 1 >= heights[0])
+        out[2] = 1 if ~(alive[0] & alive[1]) else 7
+        out[3] = ~pixels[0]
+        out[4] = ~words[0] >> 28
+
+    out, inputs = np.zeros(5, "i8"), (np.array([200], "u1"), np.array([3], "u4"))
+    launch(sv.checked(kernel), (1, 1), np.ones(3, bool), np.arange(1.0, 4), *inputs, out)
+    assert out.tolist() == [3, 3, 7, 55, 15]

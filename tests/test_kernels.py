@@ -324,3 +324,33 @@ def test_records_that_differ_only_in_alignment_are_compiled_apart():
     dtypes = [np.dtype([("x", "f4"), ("y", "f4")], align=align) for align in (True, False)]
     builds = [compile_kernel(kernel, np.zeros(1, dtype)) for dtype in dtypes]
     assert [build.signature[0].dtype.aligned for build in builds] == [True, False]
+
+
+def test_the_example_is_the_lowest_thread_even_if_it_faults_last(launch):
+    @cuda.jit
+    def kernel(out):
+        for step in range(2):
+            cuda.syncthreads()
+            if cuda.threadIdx.x == 1 - step:
+                out[cuda.threadIdx.x + 10] = 1
+
+    fault = only_fault(launch, sv.checked(kernel), (1, 4), np.zeros(4))
+    assert (fault.thread, fault.index, fault.threads) == ((0, 0, 0), (10,), 2)
+
+
+def test_the_arrays_of_one_helper_keep_their_own_shapes(launch):
+    @cuda.jit(device=True)
+    def put(array, index):
+        array[index] = 1
+
+    @cuda.jit
+    def kernel(short, long):
+        put(long, cuda.threadIdx.x + 2)
+        put(short, cuda.threadIdx.x)
+
+    with faults() as found:
+        launch(sv.checked(kernel), (1, 8), np.zeros(2), np.zeros(7))
+    assert sorted((f.shape, f.index, f.threads) for f in found) == [
+        ((2,), (2,), 3),
+        ((7,), (7,), 3),
+    ]

@@ -157,3 +157,28 @@ def test_a_launch_that_does_not_wait_keeps_its_arrays_alive():
     sv.synchronize()
     gc.collect()
     assert alive() is None
+
+
+def test_launches_with_different_shapes_are_different_faults(backend):
+    for length in (4, 8, 4):
+        out = backend.zeros(length)
+        sv.for_each(10, lambda i, out=out: out.store(i, 1), sv.par_nosync)
+    with faults() as found:
+        sv.synchronize()
+    assert [(f.shape, f.threads, f.mixed_shapes) for f in found] == [
+        ((4,), 12, False),
+        ((8,), 2, False),
+    ]
+
+
+@pytest.mark.parametrize("launches", [1, 5000], ids=["in one launch", "in many"])
+def test_ragged_rows_do_not_fill_the_log(backend, launches):
+    data = backend.zeros(5000)
+    for first in range(launches):
+        indices = range(first, first + 5000 // launches)
+        sv.for_each(indices, lambda i: data[:i].store(i, 1), sv.par_nosync)
+    with pytest.raises(sv.KernelError, match="at this or other shapes") as caught:
+        sv.synchronize()
+    found = caught.value.faults
+    assert (found[0].shape, caught.value.dropped) == ((0,), 0)
+    assert sorted((f.threads, f.mixed_shapes) for f in found) == [(1, False)] * 8 + [(4992, True)]

@@ -65,7 +65,8 @@ def test_bad_settings_name_the_file_and_the_cause(tmp_path, text, reason):
     ],
 )
 def test_a_suppression_needs_all_of_its_keys(rule, matches):
-    assert Options(suppress=[rule]).suppresses(FAULT) is matches
+    (suppression,) = Options(suppress=[rule]).suppressions
+    assert suppression.covers(FAULT) is matches
 
 
 def test_a_module_stands_for_its_submodules():
@@ -74,3 +75,9 @@ def test_a_module_stands_for_its_submodules():
     assert [options.selects(module, "k") for module in modules] == [True, True] + [False] * 3
     assert Options().selects(None, "k")
     assert not Options(include_kernels=["a*"]).selects("app", "k")
+
+
+def test_a_tool_that_is_no_table(tmp_path):
+    (tmp_path / "pyproject.toml").write_text('tool = "x"')
+    with pytest.raises(ValueError, match=r"pyproject\.toml: tool must be a table, not 'x'"):
+        load_options([tmp_path])

@@ -491,3 +491,53 @@ def test_the_other_side_is_in_the_json_report(tmp_path):
     assert sorted([found["last"]["block"], other["block"]]) == [[0, 0, 0], [1, 0, 0]]
     assert (other["access"], other["line"]) == ("write", found["last"]["line"])
     assert "only a grid sync or a second launch can order" in result.stderr
+
+
+def add_in_place(shared, t):
+    shared[t // 8] += 1
+
+
+def add_in_two_lines(shared, t):
+    old = shared[t // 8]
+    shared[t // 8] = old + 1
+
+
+def keep_greatest(shared, t):
+    if t + 1 > shared[0]:
+        shared[0] = t + 1
+
+
+def add_neighbour(shared, t):
+    shared[t] += shared[(t + 1) % 32] + 1
+
+
+def overwrite(shared, t):
+    shared[0] = t
+
+
+@pytest.mark.parametrize(
+    ("step", "advice"),
+    [
+        (add_in_place, "use an atomic, such as cuda.atomic.add"),
+        (add_in_two_lines, "use an atomic, such as cuda.atomic.add"),
+        (keep_greatest, "use an atomic, such as cuda.atomic.add"),
+        (add_neighbour, "with no cuda.syncthreads() between"),
+        (overwrite, "let only one write"),
+    ],
+)
+def test_the_advice_fits_the_race(launch, step, advice):
+    helper = cuda.jit(device=True)(step)
+
+    @cuda.jit
+    def kernel(out):
+        shared, t = cuda.shared.array(32, float32), cuda.threadIdx.x
+        shared[t] = 0
+        cuda.syncthreads()
+        helper(shared, t)
+        cuda.syncthreads()
+        out[t] = shared[t]
+
+    with pytest.raises(sv.KernelError) as caught:
+        launch(sv.checked(kernel, checks="race"), (1, 32), np.zeros(32))
+    assert advice in str(caught.value)
+    assert ("syncthreads" in str(caught.value)) == ("syncthreads" in advice)

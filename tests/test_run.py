@@ -57,23 +57,42 @@ def test_require_checked(tmp_path):
     assert (result.returncode, result.report["checked"]["launches"]) == (1, 0)
 
 
+# For each library: what the program needs first, and its ways to wait.
 WAITS = {
-    "cuda.synchronize()": False,
-    "stream.synchronize()": False,
-    "out.copy_to_host()": False,
-    "out[0]": False,
-    "fill[1, 1](np.zeros(1))": False,
-    "cupy.asarray(out).get()": True,
-    "float(cupy.asarray(out).sum())": True,
-    "cupy.cuda.Stream.null.synchronize()": True,
+    "numba": (
+        "",
+        *("cuda.synchronize()", "stream.synchronize()", "out.copy_to_host()", "out[0]"),
+        "fill[1, 1](np.zeros(1))",
+    ),
+    "cupy": (
+        "import cupy; event = cupy.cuda.Event()",
+        *("cupy.asarray(out).get()", "float(cupy.asarray(out).sum())"),
+        *("cupy.cuda.Stream.null.synchronize()", "cupy.cuda.Device().synchronize()"),
+        *("event.record(), event.synchronize()", "cupy.cuda.runtime.streamSynchronize(0)"),
+    ),
+    "cuda.core": (
+        "from cuda import core; from cuda.bindings import driver, runtime; "
+        "device = core.Device(); device.set_current()",
+        *("device.sync()", "device.default_stream.sync()", "device.default_stream.record().sync()"),
+        *("driver.cuCtxSynchronize()", "runtime.cudaDeviceSynchronize()"),
+    ),
+    "torch": (
+        "import torch; t = torch.zeros(1, device='cuda'); event = torch.cuda.Event()",
+        *("torch.cuda.synchronize()", "torch.cuda.current_stream().synchronize()"),
+        *("event.record(), event.synchronize()", "t.cpu()", "t.to('cpu')", "t.item()"),
+        *("t.tolist()", "bool(t)", "float(t)", "torch.zeros(1).copy_(t)"),
+    ),
 }
 
 
-@pytest.mark.parametrize("with_cupy", [False, pytest.param(True, marks=pytest.mark.gpu)])
-def test_a_fault_is_raised_at_the_programs_next_wait(tmp_path, with_cupy):
-    waits = [wait for wait, needs_cupy in WAITS.items() if needs_cupy == with_cupy]
+@pytest.mark.parametrize(
+    "library", [pytest.param(n, marks=[pytest.mark.gpu] * (n != "numba")) for n in WAITS]
+)
+def test_a_fault_is_raised_at_the_programs_next_wait(tmp_path, library):
+    pytest.importorskip(library)
+    setup, *waits = WAITS[library]
     source = f"""
-        {"import cupy" * with_cupy}
+        {setup}
         stream, out = cuda.stream(), cuda.to_device(np.zeros(4))
         for wait in {waits}:
             fill[1, 5, stream](out)
@@ -281,3 +300,23 @@ def test_doctor():
     )
     broken = run_python("-m", "safeview", "doctor", SAFEVIEW="off")
     assert (broken.returncode, "FAILED" in broken.stdout) == (1, True)
+
+
+def test_a_suppressed_negative_index_wraps_and_its_thread_goes_on(tmp_path):
+    (tmp_path / "pyproject.toml").write_text(
+        "[tool.safeview]\nnegative = 'error'\nkeep-going = true\nsuppress = [\n"
+        "{kind = 'negative-index', array = 'ring*'}, {kernel = 'shift', array = 'out', line = 11}]"
+    )
+    source = """
+        import safeview as sv
+        for name in ("ring 1", "line", "ring 2", None):
+            first, second = np.zeros(2, int), sv.DeviceVector(2, int)
+            shift[1, 1](sv.viewer(first).name(name) if name else first)
+            view = second.viewer().name(name) if name else second
+            sv.for_each(1, lambda i: view.store(i - 1, 1))
+            print(first[1], second.to_host()[1], end=", ")
+        """
+    result = run_program(tmp_path, source)
+    assert result.stdout == "1 1, 0 0, 1 1, 1 0, ", result.stderr
+    assert fields(result, "array") == [("line",), ("line",), ("view",)]
+    assert (result.report["suppressed"], "incomplete" in result.stderr) == (5, False)

@@ -156,3 +156,27 @@ def test_numbas_own_error_for_a_kernel_that_does_not_compile(tmp_path):
 def test_the_program_still_chooses_its_devices(tmp_path):
     source = "os.environ['CUDA_VISIBLE_DEVICES'] = ''\nprint(cuda.is_available())"
     assert run_program(tmp_path, source).stdout == "False\n"
+
+
+def test_pytorch_works_as_before_with_its_waits_hooked(tmp_path):
+    pytest.importorskip("torch")
+    source = """
+        import torch
+
+        class Seeing(torch.Tensor):
+            @classmethod
+            def __torch_function__(cls, function, types, args=(), kwargs=None):
+                print(function is torch.Tensor.to, end=" ")
+                return super().__torch_function__(function, types, args, kwargs)
+
+        @torch.compile(backend="aot_eager", fullgraph=True)
+        def step(x):
+            return torch.Tensor.to(x.to(torch.float64).copy_(x + 1), torch.int32).cpu()
+
+        ones = torch.ones(2, device="cuda")
+        ones.as_subclass(Seeing).to("cpu")
+        print(step(ones).tolist(), torch.nn.LazyLinear(3).to("cuda")(ones).shape[0])
+        """
+    result = run_program(tmp_path, source)
+    assert (result.returncode, result.stdout) == (0, "True [2, 2] 3\n"), result.stderr
+    assert result.report["unchecked"] == []

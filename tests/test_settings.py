@@ -67,21 +67,24 @@ def test_an_unknown_value_is_refused(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("cuda_version", "wanted", "installed", "extra"),
+    ("cuda_version", "capability", "wanted", "installed", "extra"),
     [
-        (12, None, [], "cu12"),
-        (13, None, [], "cu13"),
-        (13, None, [compilers.MLIR], "mlir-cu13"),
-        (12, "numba-cuda-mlir", [compilers.NUMBA_CUDA], "mlir-cu12"),
+        (12, 75, None, [], "cu12"),
+        (13, 75, None, [], "cu13"),
+        (13, 70, None, [], "cu12"),
+        (13, 75, None, [compilers.MLIR], "mlir-cu13"),
+        (12, 75, "numba-cuda-mlir", [compilers.NUMBA_CUDA], "mlir-cu12"),
     ],
 )
-def test_a_gpu_without_its_packages_is_named(monkeypatch, cuda_version, wanted, installed, extra):
+def test_a_gpu_without_its_packages_is_named(
+    monkeypatch, cuda_version, capability, wanted, installed, extra
+):
     monkeypatch.setattr(selection, "requested_compiler", lambda: wanted)
     monkeypatch.setattr(selection, "requested_backend", lambda: None)
     monkeypatch.setattr(compilers, "usable", lambda: installed)
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.warns(RuntimeWarning, match=rf"NVIDIA T4 without cupy.*\[{extra}\]"):
-        assert not selection.can_use_gpu(lambda: (["NVIDIA T4"], 1000 * cuda_version))
+        assert not selection.can_use_gpu(lambda: (["NVIDIA T4"], 1000 * cuda_version, capability))
 
 
 def test_a_numpy_that_numba_cuda_cannot_use():

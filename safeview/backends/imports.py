@@ -32,8 +32,9 @@ class _Watcher:
         execute = spec.loader.exec_module
 
         def execute_then_call(module: Any) -> None:
+            is_awaited = module.__name__ == name  # Asked first, since cuda.core renames itself.
             execute(module)
-            if module.__name__ == name and self in sys.meta_path:
+            if is_awaited and self in sys.meta_path:
                 # If it fails, so does the import, and the next one must call it again.
                 self._callback()
                 sys.meta_path.remove(self)

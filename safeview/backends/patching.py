@@ -1,8 +1,12 @@
 """Adds a step to a function of another library."""
 
+import ctypes
 import functools
+import gc
 from collections.abc import Callable
 from typing import Any
+
+_IMMUTABLE_TYPE = 1 << 8
 
 
 def call_after(owner: Any, name: str, callback: Callable[[], None]) -> None:
@@ -15,7 +19,7 @@ def call_after(owner: Any, name: str, callback: Callable[[], None]) -> None:
         callback()
         return result
 
-    setattr(owner, name, followed)
+    replace(owner, name, followed)
 
 
 def call_before(owner: Any, name: str, callback: Callable[[Any], None]) -> None:
@@ -23,8 +27,18 @@ def call_before(owner: Any, name: str, callback: Callable[[Any], None]) -> None:
     plain = getattr(owner, name)
 
     @functools.wraps(plain)
-    def preceded(first: Any, *args: Any, **kwargs: Any) -> Any:
+    def preceded(first: Any, /, *args: Any, **kwargs: Any) -> Any:
         callback(first)
         return plain(first, *args, **kwargs)
 
-    setattr(owner, name, preceded)
+    replace(owner, name, preceded)
+
+
+def replace(owner: Any, name: str, value: Any) -> None:
+    """Also for a method of a class that is written in C or Cython, but not for an operator."""
+    if isinstance(owner, type) and owner.__flags__ & _IMMUTABLE_TYPE:
+        (attributes,) = gc.get_referents(vars(owner))
+        attributes[name] = value
+        ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+    else:
+        setattr(owner, name, value)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from types import FunctionType, ModuleType
 from typing import Any
 
 from ..memory import is_instance_of
@@ -9,6 +10,11 @@ from ..memory import is_instance_of
 # Takes a kernel, its configuration, its arguments, and a function that launches it as Numba would.
 Router = Callable[[Any, Any, tuple[Any, ...], Callable[[], None]], None]
 
+# Its functions take an array and an index, and unlike those of numba-cuda are not jitted.
+PLAIN_RANDOM = "numba_cuda_mlir.numba_cuda.random"
+_LIBRARIES = frozenset(
+    {"builtins", "cmath", "math", "numba", "numba_cuda_mlir", "numpy", "operator"}
+)
 _REGISTRIES = {
     "numba.core.typing.templates": "builtin_registry",
     "numba.cuda.typing.templates": "builtin_registry",
@@ -21,7 +27,8 @@ _CUDA_DISPATCHERS = (
     ("numba_cuda_mlir.descriptor", "MLIRDispatcher"),
 )
 _registered = dict.fromkeys(_REGISTRIES, 0)
-_overloaded: set[int] = set()
+# By the id of a function: its typing templates, if Numba does not simply compile its body.
+_templates: dict[int, list[Any]] = {}
 
 
 def is_dispatcher(value: Any) -> bool:
@@ -60,8 +67,33 @@ def translate_type(found: Any, types: Any, from_dtype: Callable[[Any], Any]) -> 
     return same
 
 
+def is_library(value: Any) -> bool:
+    """Whether Numba itself gives this module, function, class or instance its meaning."""
+    if isinstance(value, ModuleType):
+        module = value.__name__
+    else:
+        module = (
+            value.__module__ if isinstance(value, type | FunctionType) else type(value).__module__
+        )
+    return (module or "").partition(".")[0] in _LIBRARIES and module != PLAIN_RANDOM
+
+
 def is_overloaded(function: Any) -> bool:
     """Whether Numba compiles something other than this function's body for it."""
+    _read_registries()
+    return id(function) in _templates
+
+
+def overload_templates(function: Any) -> list[Any]:
+    """Those that `@overload` and `@overload_method` made for a function, or for its Numba type."""
+    if is_numba_type(function):
+        templates = getattr(function, "templates", None) or [getattr(function, "template", None)]
+    else:
+        templates = _templates[id(function)] if is_overloaded(function) else []
+    return [each for each in templates if hasattr(each, "_overload_func")]
+
+
+def _read_registries() -> None:
     for module, registry in _REGISTRIES.items():
         entries = getattr(sys.modules[module], registry).globals if module in sys.modules else []
         if len(entries) == _registered[module]:
@@ -71,6 +103,5 @@ def is_overloaded(function: Any) -> bool:
             # `ov_wrap` is what register_jitable registers, and it returns the function itself.
             overloads = [getattr(template, "_overload_func", None) for template in templates]
             if any(getattr(overload, "__name__", "") != "ov_wrap" for overload in overloads):
-                _overloaded.add(id(value))
+                _templates.setdefault(id(value), []).extend(templates)
         _registered[module] = len(entries)
-    return id(function) in _overloaded

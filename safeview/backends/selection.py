@@ -14,7 +14,9 @@ from ..settings import requested_backend, requested_compiler
 from . import compilers, probe
 from .simulator import mlir_imports
 
-Gpus = tuple[list[str], int]
+Gpus = tuple[list[str], int, int]
+# CUDA 13 compiles for Turing and later, so a V100 needs CUDA 12 under any driver.
+_LOWEST_FOR_CUDA_13 = 75
 
 
 @functools.cache
@@ -55,7 +57,7 @@ def can_use_gpu(find_gpus: Callable[[], Gpus]) -> bool:
     requested, wanted = requested_backend(), requested_compiler()
     if requested == "cpu" or uses_simulator():
         return False
-    names, cuda_version = find_gpus()
+    names, cuda_version, capability = find_gpus()
     if not names:
         if requested:
             raise RuntimeError("SAFEVIEW_BACKEND is cuda, but the CUDA driver finds no GPU")
@@ -66,7 +68,8 @@ def can_use_gpu(find_gpus: Callable[[], Gpus]) -> bool:
         missing.append(wanted or compilers.NUMBA_CUDA.name)
     if missing:
         is_mlir = compilers.MLIR.name in ([wanted] if wanted else usable)
-        extra = "mlir-" * is_mlir + f"cu{13 if cuda_version >= 13000 else 12}"
+        has_13 = cuda_version >= 13000 and capability >= _LOWEST_FOR_CUDA_13
+        extra = "mlir-" * is_mlir + ("cu13" if has_13 else "cu12")
         install = f"pip install 'safeview[{extra}]'"
         problem = f"safeview cannot use the {names[0]} without {' and '.join(missing)}"
         if requested:
@@ -79,5 +82,5 @@ def can_use_gpu(find_gpus: Callable[[], Gpus]) -> bool:
 def find_gpus_apart() -> Gpus:
     """Once this process has asked the driver, it can neither fork nor choose its devices."""
     answer = subprocess.check_output([sys.executable, "-I", "-S", probe.__file__])
-    names, cuda_version = json.loads(answer)
-    return names, cuda_version
+    names, cuda_version, capability = json.loads(answer)
+    return names, cuda_version, capability

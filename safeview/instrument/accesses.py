@@ -5,7 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..report.text import helper_note
 from . import algorithms
+from .opaque import own_array
 from .problems import Problem
 from .source import SourceMap
 
@@ -120,11 +122,25 @@ class AccessFinder:
                 return f"{self.spelling(access.array)!r} indexed by an array"
             return None
         name, operands = self.library_call(statement)
-        if name is None or name in _TOUCH_NO_ELEMENT or name in _STAY_INSIDE or is_ufunc(name):
+        if name is None:
+            return None
+        if note := self._reaches_own_array(statement.value.func, name):
+            return note
+        if name in _TOUCH_NO_ELEMENT or name in _STAY_INSIDE or is_ufunc(name):
             return None
         for operand in operands:
             if self.holds_memory(operand):
-                return f"what {name}() does with {self.spelling(operand)!r}"
+                return helper_note(name, repr(self.spelling(operand)))
+        return None
+
+    def _reaches_own_array(self, function: Any, name: str) -> str | None:
+        found = self.type_of(function)
+        # A `@cfunc` has the type of any function of its signature, so only its value tells.
+        *_, (_, definition) = self._source.lineage(self._func_ir, function)
+        value = definition.value if isinstance(definition, self._ir.Global) else None
+        for helper in (found, getattr(found, "typing_key", None), value):
+            if array := own_array(helper):
+                return helper_note(getattr(helper, "__name__", name), array)
         return None
 
     def refuse_misuse(self, statement: Any, allows_floats: bool = False) -> None:

@@ -32,7 +32,7 @@ class SourceMap:
         """
         attributes: list[str] = []
         for step, definition in self.lineage(func_ir, variable):
-            if name := self._name(step.name):
+            if name := self.name(step.name):
                 return ".".join([name, *attributes])
             # `state.x` names an array in a named tuple or a record; `a.T` is still `a`.
             if self._op(definition) == "getattr" and not is_of_array(definition):
@@ -75,7 +75,7 @@ class SourceMap:
         found, pending, seen = [], [variable], set()
         while pending:
             value = pending.pop()
-            if not isinstance(value, self._ir.Var) or self._name(value.name):
+            if not isinstance(value, self._ir.Var) or self.name(value.name):
                 found.append(value)
             elif value.name not in seen:
                 seen.add(value.name)
@@ -96,9 +96,10 @@ class SourceMap:
                 (written if passes_on else read).add(value.value.name)
             elif isinstance(value, ir.Var):
                 read.add(value.name)
-        return {name for name in written - read if self._name(name) is None}
+        return {name for name in written - read if self.name(name) is None}
 
-    def _name(self, variable: str) -> str | None:
+    def name(self, variable: str) -> str | None:
+        """What the user calls a variable of the IR; None for a temporary."""
         if variable in self.captured:
             return self.captured[variable]
         if variable.startswith("$"):

@@ -15,6 +15,7 @@ from ..runtime import layout, ledger, observer, shutdown
 from ..runtime.decode import Origin
 from ..runtime.sites import SiteTable
 from ..settings import checks_enabled
+from ..suppressions import Wrapping
 from ..viewers import Argument, Viewer, as_argument
 from .captures import thaw
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from ..backends.codegen.build import Build
 
 _WRAPPED = (Viewer, Argument)
+_NO_WRAPPING = Wrapping()
 # The fields of `build.Space`. A plain tuple is quicker to make, and needs no compiler.
 Space = tuple[int, bool, bool]
 
@@ -66,6 +68,9 @@ class Call:
         self.named_arrays: list[tuple[str, Memory]] = []
         self.values = list(map(self._add, (*args, *slots), spellings))
         self.names = tuple(self._names)
+        self.wrapping = _NO_WRAPPING
+        if (suppressions := observer.current.suppressions) and self.negative == "error":
+            self.wrapping = Wrapping.of_launch(suppressions, closure.name, self.names)
         if len(self.leaves) >= 1 << layout.ARGUMENT_BITS:
             raise ValueError(f"{closure.name!r} takes {len(self.leaves)} values, which is too many")
 
@@ -79,8 +84,8 @@ class Call:
         return [memory.owner for _, memory in self.named_arrays]
 
     @property
-    def _mode(self) -> tuple[str, bool, Checks]:
-        return self.negative, self.is_implicit, self.checks
+    def _mode(self) -> tuple[str, Wrapping, bool, Checks]:
+        return self.negative, self.wrapping, self.is_implicit, self.checks
 
     def _add(self, value: Any, spelling: str) -> Any:
         if isinstance(value, tuple):

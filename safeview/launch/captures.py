@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backends.plain_numba import is_dispatcher, is_overloaded
+from ..backends.plain_numba import PLAIN_RANDOM, is_dispatcher, is_library, is_overloaded
 from ..instrument import algorithms
 from ..instrument.bytecode import Use, code_of
 from ..instrument.closures import Capture, Closure, Constant, Group, Path, Slot
@@ -16,11 +16,6 @@ from ..memory import is_array, is_on_device
 from ..viewers import Viewer
 
 NUMBERS = (bool, int, float, complex, np.bool_, np.number, np.datetime64, np.timedelta64)
-_LIBRARIES = frozenset(
-    {"builtins", "cmath", "math", "numba", "numba_cuda_mlir", "numpy", "operator"}
-)
-# Its functions take an array and an index, and unlike those of numba-cuda are not jitted.
-_PLAIN_RANDOM = "numba_cuda_mlir.numba_cuda.random"
 MISSING = object()
 
 # Numba freezes what a jitted function captures when it first compiles it, and so do we. The
@@ -131,14 +126,14 @@ def unwrap(value: Any) -> tuple[Any, dict[str, Any]] | None:
         if algorithms.is_algorithm(value):
             sequential = algorithms.in_kernel(value)
             return None if sequential is None else (sequential, {})
-        return None if _is_library(value) or is_overloaded(value) else (value, {})
+        return None if is_library(value) or is_overloaded(value) else (value, {})
     if is_dispatcher(value):
         return value, {}
     if isinstance(value, MethodType):
         inner, args, keywords = value.__func__, (value.__self__,), {}
     elif isinstance(value, functools.partial):
         inner, args, keywords = value.func, value.args, value.keywords
-    elif callable(value) and not isinstance(value, type) and not _is_library(value):
+    elif callable(value) and not isinstance(value, type) and not is_library(value):
         inner, args, keywords = type(value).__call__, (value,), {}
         if not isinstance(inner, FunctionType):
             return None
@@ -188,7 +183,7 @@ def _look_up(function: Any, bound: dict[str, Any], use: Use, frozen: bool) -> tu
     in_library = None
     for attribute in use.attributes:
         if isinstance(value, ModuleType):
-            if in_library is None and _is_library(value):
+            if in_library is None and is_library(value):
                 in_library = path, value
         elif in_library or not _is_namespace(value, frozen and use.name not in bound):
             break
@@ -197,7 +192,7 @@ def _look_up(function: Any, bound: dict[str, Any], use: Use, frozen: bool) -> tu
         except AttributeError as error:
             return in_library or ((*path, attribute), error)
     # Numba gives a meaning of its own to names such as `cuda.threadIdx`, so it keeps the module.
-    has_twin = is_dispatcher(value) or getattr(value, "__module__", None) == _PLAIN_RANDOM
+    has_twin = is_dispatcher(value) or getattr(value, "__module__", None) == PLAIN_RANDOM
     return in_library if in_library and not has_twin else (path, value)
 
 
@@ -215,17 +210,7 @@ def _root(function: Any, bound: dict[str, Any], use: Use) -> Any:
 def _is_namespace(value: Any, frozen: bool) -> bool:
     if frozen or value is MISSING or isinstance(value, Viewer) or is_array(value):
         return False
-    return isinstance(value, np.void) or not (_is_library(value) or isinstance(value, enum.Enum))
-
-
-def _is_library(value: Any) -> bool:
-    if isinstance(value, ModuleType):
-        module = value.__name__
-    else:
-        module = (
-            value.__module__ if isinstance(value, type | FunctionType) else type(value).__module__
-        )
-    return (module or "").partition(".")[0] in _LIBRARIES and module != _PLAIN_RANDOM
+    return isinstance(value, np.void) or not (is_library(value) or isinstance(value, enum.Enum))
 
 
 class _Identity:

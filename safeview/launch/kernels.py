@@ -313,15 +313,15 @@ def _prepare_on_simulator(
     shape = (config.grid_dim, config.block_dim, config.dynshared_size)
     watch = watches.Watch(call, table)
     origin = watch.origin(origin_of(table, call.names))
-    mode = device.Mode(call.negative, checks, watch.poisoned)
+    mode = device.Mode(call.negative, call.wrapping, checks, watch.poisoned)
 
     def start() -> None:
         try:
             device.launch(call.closure, watch.values, len(args), shape, origin, mode)
-        except Exception:
-            observer.current.launched()  # Python's own error ended it, but it ran checked.
+        except BaseException as error:
+            if origin is not None:
+                observer.current.aborted(origin.aborted(type(error).__name__))
             raise
-        finally:
-            announce(call.closure, table)
+        announce(call.closure, table)
 
     return Prepared(_with_staging(start, staged), staged.waits, None)

@@ -43,7 +43,7 @@ def look_up(
     """
     if checks:
         return None, None, []
-    parts: list[Any] = [closure.key, variant, observer.current.negative]
+    parts: list[Any] = [closure.key, variant, observer.current.negative, observer.current]
     owners: list[Any] = []
     for value in values:
         kind: Any = type(value)

@@ -135,10 +135,8 @@ class Watch:
         return value.marked(self._marks[value]) if type(value) is Argument else value
 
     def _list_unchecked(self, note: str) -> None:
-        code, name = self._call.closure.code.code, self._call.closure.name
-        observer.current.unchecked(
-            Unchecked(note, code.co_filename, code.co_firstlineno, name, name)
-        )
+        closure = self._call.closure
+        observer.current.unchecked(Unchecked.of_kernel(closure.code.code, closure.name, note))
 
 
 def gpu_launch(

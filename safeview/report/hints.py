@@ -37,10 +37,21 @@ def _missing_order(fault: Fault) -> str:
         first, second = sorted([fault.iteration[0], other.iteration[0]])
         if other.access == fault.access:
             return f"The entries at positions {first} and {second} of the map are equal."
+    if fault.lost_update:
+        method = "cuda.atomic.add" if fault.iteration is None else ".atomic_add()"
+        return (
+            "Both threads update this element, so one update can be lost; "
+            f"use an atomic, such as {method}."
+        )
     if fault.iteration is not None:
         return "The indices of a for_each run in any order; use an atomic, or two launches."
     if fault.block != other.block:
         return "They are in different blocks, which only a grid sync or a second launch can order."
+    if (fault.file, fault.line, fault.access) == (other.file, other.line, other.access):
+        return (
+            "Both threads write this element on this line. Give each its own, let only one write, "
+            "or use an atomic; if they are meant to take turns, synchronise them between turns."
+        )
     return "They are in one block, with no cuda.syncthreads() between the two accesses."
 
 

@@ -23,6 +23,10 @@ def dumps(findings: Findings) -> str:
         "suppressed": len(findings.suppressed),
         "dropped": findings.losses.dropped,
     }
+    if findings.cut_short:
+        report["cut_short"] = findings.cut_short
+    if findings.lost_events:
+        report["lost"] = findings.lost_events
     return json.dumps(report, indent=2) + "\n"
 
 

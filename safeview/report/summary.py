@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from ..faults import Fault, Groups, Losses, Unchecked
-from .text import Paint, count, describe, describe_losses, path, printable
+from .text import MIXED_SHAPES, Paint, count, describe, describe_losses, path, printable
 
 
 @dataclass
@@ -15,6 +15,11 @@ class Findings:
     launches: int = 0
     kernels: set[str] = field(default_factory=set)
     sites: set[str] = field(default_factory=set)
+    # Why the run did not reach its end, and the program's exit status, if they are known.
+    cut_short: str | None = None
+    status: int | None = None
+    # How many events found the journal full. Any of them may have been a fault.
+    lost_events: int = 0
 
     @property
     def errors(self) -> list[Fault]:
@@ -22,10 +27,12 @@ class Findings:
 
     @property
     def has_errors(self) -> bool:
-        return bool(self.errors) or self.losses.hide_faults
+        return bool(self.errors) or self.losses.hide_faults or self.lost_events > 0
 
 
-def summarise(findings: Findings, require_checked: bool, paint: Paint, in_full: bool) -> str:
+def summarise(
+    findings: Findings, require_checked: bool, fail_on_unchecked: bool, paint: Paint, in_full: bool
+) -> str:
     """`in_full` is for when nothing has shown the warnings yet."""
     faults, lines = findings.groups.faults(), [_headline(findings, require_checked, paint)]
     for fault in faults:
@@ -33,26 +40,33 @@ def summarise(findings: Findings, require_checked: bool, paint: Paint, in_full: 
             line = describe(fault, paint).replace("\n", "\n  ")
         else:
             threads = "" if fault.threads is None else f", {count(fault.threads, 'thread')}"
+            threads += MIXED_SHAPES * fault.mixed_shapes
             label = "" if fault.label is None else f" under {fault.label!r}"
             where = f"{path(fault.file)}:{fault.line}, in {fault.kernel!r}{label}{threads}"
             line = f"{printable(fault.message)} ({where})"
         lines.append(f"{paint(fault.severity, fault.severity)}: {line}")
     lines += describe_losses(findings.losses)
+    if findings.lost_events:
+        lines.append(f"The run's journal is full; not shown: {count(findings.lost_events, 'find')}")
     for item in findings.unchecked:
         where = f"{path(item.file)}:{item.line}, in {item.kernel!r}"
         lines.append(f"{paint('not checked', 'warning')}: {printable(item.note)} ({where})")
     if stopped := sum(fault.threads or 0 for fault in findings.suppressed.faults()):
         incomplete = f"suppressed faults stopped {count(stopped, 'thread')}"
         lines.append(f"{paint('warning', 'warning')}: results are incomplete: {incomplete}")
+    if findings.cut_short:
+        lines.append(f"{paint('cut short', 'warning')}: {printable(findings.cut_short)}")
+    if fail_on_unchecked and findings.unchecked:
+        lines.append(paint("--fail-on-unchecked makes what was not checked a failure", "error"))
     return "\n  ".join(lines)
 
 
 def _headline(findings: Findings, require_checked: bool, paint: Paint) -> str:
-    if not findings.launches and not findings.groups:
+    if not (findings.launches or findings.groups or findings.has_errors):
         suffix = ", which --require-checked makes a failure" if require_checked else ""
         return paint(f"safeview: no launch was checked{suffix}", "error" if suffix else "warning")
     errors = len(findings.errors)
-    outcome = ["no faults" if not findings.has_errors else count(errors, "fault")]
+    outcome = [_verdict(findings)]
     if warnings := len(findings.groups) - errors:
         outcome.append(count(warnings, "warning"))
     if findings.suppressed:
@@ -61,5 +75,20 @@ def _headline(findings: Findings, require_checked: bool, paint: Paint) -> str:
         f"{count(findings.launches, 'launch', 'es')}, {count(len(findings.kernels), 'kernel')} "
         f"and {count(len(findings.sites), 'access site')}"
     )
-    role = "error" if findings.has_errors else "good"
+    if findings.unchecked:
+        checked += f"; {count(len(findings.unchecked), 'item')} not checked"
+    is_partial = findings.cut_short or findings.status or findings.unchecked
+    role = "error" if findings.has_errors else "warning" if is_partial else "good"
     return f"{paint('safeview: ' + ', '.join(outcome), role)}; checked {checked}"
+
+
+def _verdict(findings: Findings) -> str:
+    if findings.errors:
+        return count(len(findings.errors), "fault")
+    if findings.has_errors:
+        return "faults were lost"
+    if findings.cut_short:
+        return "the run was cut short, with no fault up to then"
+    if findings.status:
+        return f"no fault before the program exited with status {findings.status}"
+    return "no faults"

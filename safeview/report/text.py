@@ -1,7 +1,9 @@
 """The report that people read."""
 
+import contextlib
 import linecache
 import os
+import sys
 import unicodedata
 from collections.abc import Callable, Sequence
 from typing import TextIO
@@ -19,6 +21,7 @@ NOUNS = {"read": "read", "write": "write", "atomic": "atomic update"}
 FENCE, WAIT_LOOP = "a fence", "a loop that waits on an atomic"
 NOT_NUMBERS = "the records in"
 PASSED_ON = ": its thread had read a value that was not finite"
+MIXED_SHAPES = ", at this or other shapes"
 _COLOURS = {"error": "1;31", "warning": "1;33", "hint": "36", "good": "32"}
 
 
@@ -32,7 +35,18 @@ def colour(text: str, role: str) -> str:
 
 def paint_for(stream: TextIO) -> Paint:
     is_refused = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-    return colour if stream.isatty() and not is_refused else plain
+    with contextlib.suppress(AttributeError, ValueError):  # The program may have closed it.
+        return colour if stream.isatty() and not is_refused else plain
+    return plain
+
+
+def say(message: str) -> None:
+    """Prints to standard error. If that is full or closed, the exit status must still be set."""
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        sys.stdout.flush()
+    with contextlib.suppress(AttributeError, OSError, ValueError):
+        sys.stderr.write(f"{message}\n")
+        sys.stderr.flush()
 
 
 def access_message(
@@ -62,6 +76,10 @@ def who(
 ) -> list[str]:
     parts = [] if iteration is None else [f"i={iteration[0] if len(iteration) == 1 else iteration}"]
     return parts if block is None else [*parts, f"block {block}", f"thread {thread}"]
+
+
+def helper_note(helper: str, array: str) -> str:
+    return f"what {helper}() does with {array}"
 
 
 def hand_over_note(what: str) -> str:
@@ -117,6 +135,7 @@ def describe(fault: Fault, paint: Paint = plain) -> str:
             where.append(f"kernel {fault.kernel!r}")
     where += who(fault.iteration, fault.block, fault.thread)
     threads = "" if fault.threads is None else f"; {count(fault.threads, 'thread')} faulted"
+    threads += MIXED_SHAPES * fault.mixed_shapes
     lines = [
         paint(printable(fault.message), fault.severity),
         f"  {', '.join(where)}{threads}",
@@ -143,7 +162,7 @@ def describe_losses(losses: Losses) -> list[str]:
     if losses.unread_logs:
         lines.append(
             "A kernel faulted, but its CUDA context was destroyed before the fault was read; "
-            "call safeview.synchronize() before resetting the device"
+            "call safeview.synchronize() before the reset or the kernel that crashes it"
         )
     return lines
 
@@ -166,7 +185,9 @@ def count(number: int, noun: str, plural: str = "s") -> str:
 
 
 def path(file: str) -> str:
-    return printable(file.removeprefix(os.path.join(os.path.realpath("."), "")))
+    with contextlib.suppress(FileNotFoundError):  # The working directory may have been removed.
+        file = file.removeprefix(os.path.join(os.getcwd(), ""))
+    return printable(file)
 
 
 def _marks(fault: Fault) -> str:

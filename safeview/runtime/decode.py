@@ -57,7 +57,7 @@ def decode(
     kind, message, array = site.kind, site.message, site.array
     index = shape = axis = None
     if site.access is not None and array is not None:
-        if argument := report[layout.TAG] % (1 << layout.ARGUMENT_BITS):
+        if argument := report[layout.TAG] & layout.ARGUMENT_MASK:
             array = origin.names[argument - 1] or array
         rank = report[layout.SITE] >> layout.SITE_BITS
         shape = tuple(report[layout.AXES + 1 : layout.AXES + 2 * rank : 2])
@@ -138,6 +138,7 @@ def _with_other_access(fault: Fault, report: list[int], origin: Origin, site: Si
         fault,
         severity="warning" if site.is_mild else "error",
         message=message,
+        lost_update=all(each.is_update or each.access == "atomic" for each in (site, other)),
         related=(*fault.related, side),
     )
 

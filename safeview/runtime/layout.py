@@ -18,7 +18,8 @@ SITE = SPACE + 3 + MAX_SPACE_RANK  # The site's number, with the array's rank ab
 TAG = SITE + 1  # The array's tag.
 MODES = SITE + 2  # Two bits an axis, from rules.bounds.
 DETAIL = MODES  # For an optional check: the allocating line, the other stamp, or the float's class.
-AXES = SITE + 3  # An index and an extent for each axis.
+OWN_SHAPE = SITE + 3  # What the recorder looks for in an entry's SHAPE.
+AXES = SITE + 4  # An index and an extent for each axis.
 LANES = AXES + 2 * MAX_RANK  # Only in a kernel that syncs warps: see `race.is_unordered`.
 
 # With an optional check, these follow the index space in the launch words.
@@ -44,6 +45,7 @@ ROW_PASSED = -(1 << 63)
 
 # A tag travels in the array's unused `parent` field, so rows and slices inherit it.
 ARGUMENT_BITS = 11  # One more than the argument's position if it has a name, or else 0.
+ARGUMENT_MASK = (1 << ARGUMENT_BITS) - 1
 ALLOWS_NEGATIVE = 1 << ARGUMENT_BITS
 NULL = ALLOWS_NEGATIVE << 1
 # Only in a report: the thread goes on, if a negative index is all that is wrong.
@@ -63,7 +65,10 @@ THREADS = 1
 PRIORITY = 2  # Highest for the earliest launch, and in it for the lowest position.
 LOCK = 3
 ARRIVAL = 4  # Orders the entries by when they were made.
-PLACE = 5  # The x, y and z of the block, the thread, the grid's size and the block's size.
+# A hash of the array's shape. Its lowest bits number the entries of one key, from 1.
+SHAPE, SHAPE_NUMBER_MASK = 5, 0xFF
+MIXED_SHAPES = SHAPE_NUMBER_MASK  # In the entry that all further shapes share.
+PLACE = 6  # The x, y and z of the block, the thread, the grid's size and the block's size.
 REPORT = PLACE + 12
 ENTRY_WORDS = REPORT + AXES + 2 * MAX_RANK
 

@@ -37,11 +37,11 @@ class Device(Protocol):
     def catch_up(self) -> None:
         """Lets go of the launches that have ended, and adds the faults that have happened."""
 
-    def poll(self) -> None:
-        """Adds the faults that have happened. If there are none, it does not wait."""
+    def has_news(self) -> bool:
+        """Whether there may be a fault to catch up with. It costs next to nothing."""
 
     def watch(self) -> None:
-        """Like `poll`, from a thread that is not the program's."""
+        """Catches up with any fault, from a thread that is not the program's."""
 
 
 @dataclass
@@ -93,11 +93,15 @@ def collect(owner: Owner | None = None, waits: bool = True) -> KernelError | Non
     return _take(owner)
 
 
-def collect_at_end() -> KernelError | None:
-    """Like `collect`, for when there is no program left to take a driver's error."""
+def wait_at_end() -> None:
+    """Waits for all launches, when there is no program left to take a driver's error."""
     for device in list(devices):
         with contextlib.suppress(Exception):
             device.wait(None)
+
+
+def collect_at_end() -> KernelError | None:
+    wait_at_end()
     return _take(None)
 
 
@@ -108,11 +112,17 @@ def synchronize() -> None:
         raise error
 
 
+def has_news() -> bool:
+    """Whether `raise_known` may have something to report."""
+    return bool(_accounts) or any(device.has_news() for device in list(devices))
+
+
 def raise_known() -> None:
     """For after the program's own waits, which must not be made any longer."""
     __tracebackhide__ = True
     for device in list(devices):
-        device.poll()
+        if device.has_news():
+            device.catch_up()
     if error := _take(None):
         raise error
 

@@ -2,7 +2,7 @@
 
 import itertools
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,6 +60,7 @@ class Log:
                 in_launch = entry[layout.ARRIVAL]
             place = None if self._device is None else entry[layout.PLACE : layout.REPORT]
             fault = decode(report, place, entry[layout.THREADS], origin, site, self._device)
+            fault = replace(fault, mixed_shapes=entry[layout.SHAPE] == layout.MIXED_SHAPES)
             order = (report[layout.SEQUENCE], in_launch)
             found.append(causes.Finding(order, fault, origin, site, report[layout.DETAIL]))
         causes.report(found)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from ..checks import NONE, Checks
 from ..faults import Fault, Losses, Order, Unchecked
+from ..suppressions import Suppression
 
 # A file, a line, and a name or columns.
 Key = tuple[str, int, object]
@@ -15,6 +16,7 @@ class Observer:
     negative: str | None = None
     # The optional checks that all launches get.
     checks: Checks = NONE
+    suppressions: tuple[Suppression, ...] = ()
     # Whether faults are printed when they are found, and so need not be again at exit.
     prints_errors = False
 
@@ -28,11 +30,14 @@ class Observer:
         message = f"in {item.kernel!r}, safeview cannot check {item.note}"
         warnings.warn_explicit(message, RuntimeWarning, item.file, item.line)
 
+    def aborted(self, item: Unchecked) -> None:
+        """For a launch that did not run to its end. The program itself gets an exception."""
+
     def cut_short(self, reason: str) -> None:
         """Says that a part of the program never ran, and so was not checked."""
 
     def suppresses(self, fault: Fault) -> bool:
-        return False
+        return any(rule.covers(fault) for rule in self.suppressions)
 
     def found(self, order: Order, fault: Fault) -> bool:
         """Whether to raise it, or to issue it as a Python warning."""

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..faults import MOST_SHAPES
 from ..rules import bounds
 from . import layout, machine
 
@@ -14,8 +15,10 @@ def record(report: Any) -> None:
     verdict, _ = worst_axis(report)
     if verdict > bounds.NEGATIVE:
         report[layout.TAG] &= ~layout.WARNING
+    # In the report and not in a variable, which would cost every kernel registers.
+    report[layout.OWN_SHAPE] = _hash_of_shape(report) + 1
     key = report[layout.ORIGIN] << layout.SITE_BITS | site
-    key = key << layout.ARGUMENT_BITS | report[layout.TAG] & layout.ALLOWS_NEGATIVE - 1
+    key = key << layout.ARGUMENT_BITS | report[layout.TAG] & layout.ARGUMENT_MASK
     log = report[layout.LOG]
     entry = _find_entry(log, key << 2 | verdict, report)
     if entry:
@@ -47,20 +50,44 @@ def worst_axis(report: Any) -> tuple[int, int]:
 
 
 def _find_entry(log: int, key: int, report: Any) -> int:
-    """The address of the entry for `key`, or 0 if there is no room for one."""
+    """The address of the entry for `key` and the array's shape, or 0 if there is no room."""
     home = machine.scramble(key) >> 64 - layout.ENTRY_BITS
     for probe in range(PROBES):
         entry = log + 8 * (layout.TABLE + (home + probe & layout.ENTRIES - 1) * layout.ENTRY_WORDS)
-        found = machine.load(entry, layout.KEY)
-        if found == 0:
-            found = machine.compare_and_swap(entry, layout.KEY, 0, key)
+        found = _claim(entry, layout.KEY, key)
         if found == 0:
             machine.store(entry, layout.ARRIVAL, machine.add(log, layout.ARRIVALS, 1))
             flag = layout.WARNING_FLAG if report[layout.TAG] & layout.WARNING else layout.ERROR_FLAG
             machine.store(machine.load(log, layout.FLAG), flag, 1)
-        if found == 0 or found == key:
+        if (found == 0 or found == key) and _is_for_shape(entry, report):
             return entry
     return 0
+
+
+def _is_for_shape(entry: int, report: Any) -> bool:
+    """The first shapes of a key get an entry each, and the next entry is for all the rest."""
+    found = _claim(entry, layout.SHAPE, report[layout.OWN_SHAPE])
+    if found == 0 or found == report[layout.OWN_SHAPE]:
+        return True
+    report[layout.OWN_SHAPE] += 1
+    if report[layout.OWN_SHAPE] & layout.SHAPE_NUMBER_MASK > MOST_SHAPES:
+        report[layout.OWN_SHAPE] = layout.MIXED_SHAPES
+    return False
+
+
+def _claim(entry: int, word: int, value: int) -> int:
+    """Sets a word that is still 0. Returns what it held."""
+    found = machine.load(entry, word)
+    return found if found else machine.compare_and_swap(entry, word, 0, value)
+
+
+def _hash_of_shape(report: Any) -> int:
+    """Threads that go on are not counted, so their shapes need not be told apart."""
+    hashed = 0
+    if not report[layout.TAG] & (layout.WARNING | layout.GOES_ON):
+        for axis in range(report[layout.SITE] >> layout.SITE_BITS):
+            hashed = machine.scramble(hashed ^ report[layout.AXES + 2 * axis + 1])
+    return hashed & ~layout.SHAPE_NUMBER_MASK
 
 
 def _offer_example(entry: int, report: Any) -> None:

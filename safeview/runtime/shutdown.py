@@ -11,6 +11,7 @@ import sys
 import threading
 import traceback
 
+from ..report.text import say
 from . import ledger, observer
 
 SECONDS_TO_REPORT = 5
@@ -62,8 +63,8 @@ def _register() -> bool:
 def _print_faults() -> bool:
     error = ledger.collect_at_end()
     if error and not observer.current.prints_errors:
-        print("safeview: the program ended without raising these faults:", file=sys.stderr)
-        print(*traceback.format_exception_only(error), end="", file=sys.stderr, flush=True)
+        say("safeview: the program ended without raising these faults:")
+        say("".join(traceback.format_exception_only(error)).rstrip("\n"))
     return error is not None
 
 

@@ -33,6 +33,8 @@ class Site(NamedTuple):
     subscripts: int | None = None  # How many axes the index spans, if there is an index.
     # A race between writes of one value, or a NaN from a thread that had read one.
     is_mild: bool = False
+    # The read or the write of an update such as `h[b] += 1`.
+    is_update: bool = False
     # Of the array, if it is known to be a shared or local one.
     declaration: Declaration | None = None
 

@@ -27,5 +27,6 @@ def add_options(add: Callable[..., Any], prefix: str) -> None:
     for name, text in (
         ("keep-going", "collect all faults, and raise none at the program's waits"),
         ("require-checked", "fail if no launch was checked"),
+        ("fail-on-unchecked", "fail if anything is listed as not checked"),
     ):
         add(prefix + name, action="store_true", default=None, help=text)

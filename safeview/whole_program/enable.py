@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..backends import compilers, selection
-from ..report.text import paint_for
+from ..report.text import paint_for, say
 from ..runtime import ledger, observer, shutdown
 from . import session
 from .member import Member, join_run
@@ -23,6 +23,7 @@ def enable(
     negative: str | None = None,
     keep_going: bool | None = None,
     require_checked: bool | None = None,
+    fail_on_unchecked: bool | None = None,
     json: str | os.PathLike[str] | None = None,
 ) -> session.Session:
     """Checks every kernel from now on, as `safeview run` does. Call it before importing Numba.
@@ -32,7 +33,8 @@ def enable(
     """
     global _session
     given = {"checks": checks, "negative": negative, "keep_going": keep_going}
-    options = load_options([Path.cwd()], None, require_checked=require_checked, **given)
+    given |= {"require_checked": require_checked, "fail_on_unchecked": fail_on_unchecked}
+    options = load_options([Path.cwd()], None, **given)
     is_first = not isinstance(observer.current, Member)
     if _session is None and not is_first:
         joined = session.branch()
@@ -45,7 +47,7 @@ def enable(
     if is_first:
         atexit.register(_at_exit, os.getpid())
         if selection.uses_simulator():
-            print(session.SIMULATOR_NOTICE, file=sys.stderr)
+            say(session.SIMULATOR_NOTICE)
         elif _has_launched():
             message = "safeview.enable() comes too late for the kernels that have already run"
             warnings.warn(f"{message}; they are checked from their next launch", RuntimeWarning, 2)
@@ -60,11 +62,11 @@ def _finish(owner: int) -> bool:
     global _session
     if _session is None or os.getpid() != owner:
         return False
-    for device in list(ledger.devices):
-        device.wait(None)
+    ledger.wait_at_end()
     ending, _session = _session, None
-    print(ending.summary(paint_for(sys.stderr)), file=sys.stderr)
-    return ending.finish()
+    ending.program_ended(owner)
+    say(ending.summary(paint_for(sys.stderr)))
+    return bool(ending.finish())
 
 
 def _at_exit(owner: int) -> None:

@@ -57,5 +57,4 @@ def _launch(kernel: Any, config: Any, args: tuple[Any, ...], plain: Callable[[],
 
 
 def _list_unchecked(function: Any, note: str) -> None:
-    code, name = function.__code__, function.__name__
-    observer.current.unchecked(Unchecked(note, code.co_filename, code.co_firstlineno, name, name))
+    observer.current.unchecked(Unchecked.of_kernel(function.__code__, function.__name__, note))

@@ -14,6 +14,7 @@ from dataclasses import asdict
 from typing import Any
 
 from .. import checks
+from ..backends import other_kernels, other_waits
 from ..backends.compilers import COMPILERS, Compiler
 from ..backends.imports import after_import
 from ..backends.selection import uses_simulator
@@ -21,9 +22,9 @@ from ..backends.simulator import mlir_imports
 from ..errors import KernelError
 from ..faults import Fault, Groups, Losses, Order, Unchecked
 from ..report import text
-from ..runtime import ledger, observer
+from ..runtime import ledger, observer, shutdown
 from ..settings import RUN_VARIABLE
-from .journal import Event, Writer
+from .journal import Event, Journal, Writer
 from .options import Options
 
 WATCH_SECONDS = 0.1
@@ -33,19 +34,25 @@ NEEDS_GPU = "safeview: this program uses CuPy, which needs a GPU; the simulator 
 class Member(observer.Observer):
     """`prints` says which faults to print when they are found: all, unraised or none."""
 
-    def __init__(self, folder: str, options: Options, prints: str) -> None:
+    def __init__(self, journal: Journal | None, branch: str, options: Options, prints: str) -> None:
         self.options = options
         self.selects = functools.cache(options.selects)
         self.negative, self.checks = options.negative, checks.parse(options.checks)
         self.prints_errors = prints == "all"
-        self._folder, self._prints = folder, prints
+        self.suppressions = options.suppressions
+        self._journal, self._branch, self._prints = journal, branch, prints
+        self.begin_process()
         self._groups = Groups()
         self._printed: Counter[str] = Counter()
         self._told: set[object] = set()
 
+    def begin_process(self) -> None:
+        """Also after a fork, since each process counts its own launches."""
+        self._writer = self._journal and Writer(self._journal, self._branch)
+
     def launched(self) -> None:
-        if writer := _writer_in(self._folder):
-            writer.count_launch()
+        if self._writer:
+            self._writer.count_launch()
         if ledger.devices:
             _watch_devices()
 
@@ -57,19 +64,34 @@ class Member(observer.Observer):
         if self._is_news(item):
             self._write({"unchecked": asdict(item)})
 
-    def suppresses(self, fault: Fault) -> bool:
-        return self.options.suppresses(fault)
+    def aborted(self, item: Unchecked) -> None:
+        self.unchecked(item)
+
+    def cut_short(self, reason: str) -> None:
+        self._write({"cut_short": reason})
+
+    def ends_with(self, error: BaseException) -> None:
+        reason = f"the program ended with an uncaught {type(error).__name__}"
+        if isinstance(error, KernelError):
+            reason = "the program stopped at a fault; --keep-going lets it run to its end"
+        self._write({"uncaught": reason, "process": os.getpid()})
 
     def found(self, order: Order, fault: Fault) -> bool:
         is_new, is_error = self._groups.add(order, fault), fault.severity == "error"
         is_suppressed = self.suppresses(fault)
         if is_new or is_error:
-            self._write({"fault": asdict(fault), "order": order, "suppressed": is_suppressed})
+            event = {"fault": asdict(fault), "order": order, "suppressed": is_suppressed}
+            self._write(event, is_repeat=not is_new)
         if is_suppressed:
             return False
         is_raised = is_error and not self.options.keep_going
-        if is_new and (self._prints == "all" or (self._prints == "unraised" and not is_raised)):
+        # No summary will show what this process finds, so it must say so and fail by itself.
+        is_alone = self._journal is None or self._journal.is_over
+        prints = "unraised" if is_alone and self._prints == "none" else self._prints
+        if is_new and (prints == "all" or (prints == "unraised" and not is_raised)):
             self._print(fault)
+        if is_new and is_alone and is_error and not is_raised:
+            shutdown.fail_at_exit()
         return is_raised
 
     def lost(self, losses: Losses) -> bool:
@@ -89,32 +111,23 @@ class Member(observer.Observer):
         if self._printed[fault.severity] <= text.FAULTS_SHOWN:
             paint = text.paint_for(sys.stderr)
             title = paint(f"safeview: {fault.severity}: ", fault.severity)
-            # Also at exit, or from the watcher, when the program may have closed the stream.
-            with contextlib.suppress(OSError, ValueError):
-                sys.stdout.flush()
-            sys.stderr.write(f"{title}{text.describe(fault, paint)}\n\n")
-            sys.stderr.flush()
+            text.say(f"{title}{text.describe(fault, paint)}\n")
 
     def _is_news(self, item: object) -> bool:
         is_news = item not in self._told
         self._told.add(item)
         return is_news
 
-    def _write(self, event: Event) -> None:
-        if writer := _writer_in(self._folder):
-            writer.write(event)
-
-
-@functools.cache
-def _writer_in(folder: str) -> Writer | None:
-    """There is none if this process has outlived the run."""
-    return Writer(folder) if os.path.isdir(folder) else None
+    def _write(self, event: Event, is_repeat: bool = False) -> None:
+        if self._writer:
+            self._writer.write(event, is_repeat)
 
 
 def join_run() -> None:
     """Joins the run that the environment describes."""
     run = json.loads(os.environ[RUN_VARIABLE])
-    observer.current = Member(run["folder"], Options(**run["options"]), run["prints"])
+    journal, options = Journal.open(*run["journal"]), Options(**run["options"])
+    observer.current = Member(journal, run["branch"], options, run["prints"])
     _install_hooks()
     if "init" in observer.current.checks:
         from ..backends import allocators
@@ -136,7 +149,8 @@ def _install_hooks() -> None:
     else:
         for compiler in COMPILERS:
             after_import(compiler.module, functools.partial(_hook_compiler, compiler))
-    after_import("cupy", _hook_cupy)
+        other_waits.after_waits(ledger.has_news, ledger.raise_known)
+    other_kernels.when_launched(lambda item: observer.current.unchecked(item))
     sys.excepthook = functools.partial(_show_exception, sys.excepthook)
 
 
@@ -150,12 +164,6 @@ def _hook_compiler(compiler: Compiler) -> None:
     from . import launches
 
     launches.check_compiler(compiler)
-
-
-def _hook_cupy() -> None:
-    from ..backends import cupy_hooks
-
-    cupy_hooks.after_waits(ledger.raise_known)
 
 
 @functools.cache
@@ -174,6 +182,9 @@ def _watch_devices() -> None:
 
 
 def _show_exception(plain_hook: Any, kind: type, error: BaseException, trace: Any) -> None:
+    # At an interactive prompt, the program goes on.
+    if isinstance(observer.current, Member) and not hasattr(sys, "ps1"):
+        observer.current.ends_with(error)
     if needs_cupy(error):
         print(NEEDS_GPU, file=sys.stderr)
     elif isinstance(error, KernelError) and error.faults and observer.current.prints_errors:
@@ -187,5 +198,10 @@ def _show_exception(plain_hook: Any, kind: type, error: BaseException, trace: An
         plain_hook(kind, error, trace)
 
 
-os.register_at_fork(after_in_child=_writer_in.cache_clear)
-os.register_at_fork(after_in_child=_watch_devices.cache_clear)
+def _after_fork() -> None:
+    _watch_devices.cache_clear()
+    if isinstance(observer.current, Member):
+        observer.current.begin_process()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,15 +1,16 @@
 """The settings of a whole-program run, from `[tool.safeview]` and from its caller."""
 
+import os
 import tomllib
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from .. import checks
-from ..faults import KINDS, Fault, OtherAccess
+from ..faults import KINDS
 from ..settings import require_one_of
+from ..suppressions import Suppression, matches
 
 NEGATIVE = ("warn", "error", "allow")
 _SUPPRESS_KEYS = {"kind": str, "kernel": str, "array": str, "file": str, "line": int}
@@ -24,6 +25,7 @@ class Options:
     negative: str | None = None
     keep_going: bool = False
     require_checked: bool = False
+    fail_on_unchecked: bool = False
     include_modules: list[str] = field(default_factory=lambda: ["*"])
     exclude_modules: list[str] = field(default_factory=list)
     include_kernels: list[str] = field(default_factory=lambda: ["*"])
@@ -34,20 +36,15 @@ class Options:
         parts = (module or "").split(".")
         packages = [".".join(parts[: at + 1]) for at in range(len(parts))]
         return (
-            _matches(packages, self.include_modules)
-            and _matches([kernel], self.include_kernels)
-            and not _matches(packages, self.exclude_modules)
-            and not _matches([kernel], self.exclude_kernels)
+            matches(packages, self.include_modules)
+            and matches([kernel], self.include_kernels)
+            and not matches(packages, self.exclude_modules)
+            and not matches([kernel], self.exclude_kernels)
         )
 
-    def suppresses(self, fault: Fault) -> bool:
-        others = [each for each in fault.related if isinstance(each, OtherAccess)]
-        sides = [fault, *(replace(fault, file=o.file, line=o.line, array=o.array) for o in others)]
-        return any(
-            all(_field_matches(key, getattr(side, key), wanted) for key, wanted in rule.items())
-            for rule in self.suppress
-            for side in sides
-        )
+    @property
+    def suppressions(self) -> tuple[Suppression, ...]:
+        return tuple(Suppression(**rule) for rule in self.suppress)
 
 
 def load_options(folders: Iterable[Path], outer: Options | None = None, **given: Any) -> Options:
@@ -62,10 +59,12 @@ def load_options(folders: Iterable[Path], outer: Options | None = None, **given:
 def _from_file(folders: Iterable[Path]) -> dict[str, Any]:
     for folder in map(Path.resolve, folders):
         for file in (parent / "pyproject.toml" for parent in (folder, *folder.parents)):
-            if not file.is_file():
+            if not os.path.isfile(file):
                 continue
             try:
-                table = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {}).get("safeview")
+                tools = tomllib.loads(file.read_text("utf-8-sig")).get("tool", {})
+                _require(isinstance(tools, dict), "tool", "a table", tools)
+                table = tools.get("safeview")
                 if table is not None:
                     return _validated(table)
             except (OSError, ValueError) as error:
@@ -82,7 +81,7 @@ def _validated(table: Any) -> dict[str, Any]:
         require_one_of(key, known, "key", " in [tool.safeview]")
         if key == "negative":
             require_one_of(value, NEGATIVE, "value", " for negative")
-        elif key in ("keep-going", "require-checked"):
+        elif key in ("keep-going", "require-checked", "fail-on-unchecked"):
             _require(isinstance(value, bool), key, "true or false", value)
         elif key == "suppress":
             _require(_is_list_of(value, dict), key, "[[tool.safeview.suppress]] tables", value)
@@ -112,18 +111,3 @@ def _is_list_of(value: Any, item_type: type) -> bool:
 def _require(is_met: bool, key: str, wanted: str, value: Any) -> None:
     if not is_met:
         raise ValueError(f"{key} must be {wanted}, not {value!r}")
-
-
-def _field_matches(key: str, actual: Any, wanted: Any) -> bool:
-    if key == "line" or actual is None:
-        return bool(actual == wanted)
-    if key == "file":
-        parts = actual.split("/")
-        tails = ["/".join(parts[at:]) for at in range(len(parts))]
-        return _matches(tails, [wanted.removeprefix("./")])
-    return _matches([actual], [wanted])
-
-
-def _matches(names: list[str], patterns: list[str]) -> bool:
-    # A name such as `x[0]` must match itself, though as a pattern it would not.
-    return any(name == p or fnmatchcase(name, p) for name in names for p in patterns)

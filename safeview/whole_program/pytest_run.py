@@ -76,11 +76,22 @@ class PytestRun:
         if call.when == "collect" and error and needs_cupy(error):
             report.longrepr = NEEDS_GPU
 
+    def pytest_runtest_logfinish(self) -> None:
+        if self._whole is not None:
+            self._whole.save_new_faults()
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, error: object) -> None:
+        if error and self._whole is not None:
+            self._whole.cut_short("a worker of pytest-xdist crashed")
+
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        ledger.collect()
+        ledger.collect_at_end()
         if self._whole is None:
             return
+        if session.exitstatus in (pytest.ExitCode.INTERRUPTED, pytest.ExitCode.INTERNAL_ERROR):
+            self._whole.cut_short("pytest stopped before its last test")
         terminal = session.config.pluginmanager.get_plugin("terminalreporter")
         has_colour = terminal is not None and terminal.hasmarkup
         self._summary = self._whole.summary(colour if has_colour else plain, in_full=True)
@@ -96,4 +107,5 @@ class PytestRun:
 
     def pytest_unconfigure(self) -> None:
         if self._whole is not None:
+            self._whole.cut_short("pytest ran no test")
             self._whole.finish()

@@ -1,77 +1,110 @@
 """A whole-program run, as its owner sees it: the processes join it, and it adds up their finds."""
 
+import contextlib
 import json
 import os
-import shutil
 import sys
-import tempfile
 import warnings
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ..backends import selection
+from ..backends import compilers, other_kernels, selection
 from ..faults import Losses, Unchecked
 from ..report import json_report
 from ..report.summary import Findings, summarise
-from ..report.text import Paint, plain
+from ..report.text import Paint, plain, say
 from ..settings import RUN_VARIABLE, checks_enabled
-from .journal import Event, Reader
+from .journal import Event, Journal, Reader
 from .options import Options
+from .report_file import ReportFile
 
 SIMULATOR_NOTICE = "safeview: no GPU in use, so kernels run on Numba's CUDA simulator"
-_RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
+# Exit statuses.
+FAILED, REFUSED = 1, 2
+# A process joins the run just before it imports one of these.
+_PACKAGES = ("numba", compilers.MLIR.module, "torch", *other_kernels.PACKAGES)
 
 
 class Session:
     """Printing it shows the summary so far."""
 
     def __init__(
-        self, folder: Path, options: Options, json_path: Path | None = None, is_inner: bool = False
+        self, journal: Journal, branch: str, options: Options, report: ReportFile | None = None
     ) -> None:
-        """The journal of a run that `is_inner` is also part of an outer one's."""
-        self._folder, self._options, self._json_path = folder, options, json_path
-        self._is_inner = is_inner
-        self._reader = Reader(folder)
+        """Only the outermost run has an empty `branch`."""
+        self._journal, self._options, self._report = journal, options, report
+        self._is_outermost = not branch
+        self._reader = Reader(journal, branch)
         self._findings = Findings()
+        # By the id of the process: what its uncaught exception means for the run.
+        self._uncaught: dict[int, str] = {}
 
     def __repr__(self) -> str:
         return self.summary()
 
     def summary(self, paint: Paint = plain, in_full: bool = False) -> str:
-        return summarise(self.findings(), self._options.require_checked, paint, in_full)
+        options = self._options
+        return summarise(
+            self.findings(), options.require_checked, options.fail_on_unchecked, paint, in_full
+        )
 
     def findings(self) -> Findings:
         self.catch_up()
         self._findings.launches = self._reader.launches()
+        self._findings.lost_events = self._journal.lost
         return self._findings
 
     def catch_up(self) -> Findings:
         """Reads the journal, and returns what was new in it."""
         news = Findings()
         for event in self._reader.new_events():
-            _add(news, event)
-            _add(self._findings, event)
+            if "uncaught" in event:
+                self._uncaught[event["process"]] = event["uncaught"]
+            else:
+                _add(news, event)
+                _add(self._findings, event)
         return news
+
+    def cut_short(self, reason: str) -> None:
+        _add(self.findings(), {"cut_short": reason})
+
+    def program_ended(self, process: int, status: int | None = None) -> None:
+        """Notes how the program's main process ended, if that was not well."""
+        self.findings().status = status
+        if reason := self._uncaught.get(process):
+            self.cut_short(reason)
 
     def save_new_faults(self) -> None:
         """For when we may be killed without notice, as by `MPI_Abort`."""
-        if self.catch_up().groups and self._json_path is not None and self._json_path.is_file():
-            self._write_json()
+        if self.catch_up().groups:
+            with contextlib.suppress(ValueError):  # `finish` tries again, and says what is wrong.
+                self.save_unfinished()
 
-    def _write_json(self) -> None:
-        if self._json_path is not None:
-            self._json_path.write_text(json_report.dumps(self.findings()), "utf-8")
+    def save_unfinished(self) -> None:
+        if self._report is not None and not self._report.is_stream:
+            unfinished = replace(self.findings(), cut_short="the run had not ended yet")
+            self._report.write(json_report.dumps(unfinished))
 
-    def finish(self) -> bool:
-        """Writes the report and removes the journal. Returns whether the run has failed."""
-        findings = self.findings()
-        try:
-            self._write_json()
-        finally:
-            if not self._is_inner:
-                shutil.rmtree(self._folder, ignore_errors=True)
-        return findings.has_errors or (self._options.require_checked and not findings.launches)
+    def finish(self) -> int:
+        """Writes the report. Returns the exit status that the run calls for, or 0."""
+        findings, options = self.findings(), self._options
+        if self._is_outermost:
+            self._journal.end()
+        has_failed = (
+            findings.has_errors
+            or (options.require_checked and not findings.launches)
+            or (options.fail_on_unchecked and findings.unchecked)
+        )
+        status = FAILED if has_failed else 0
+        if self._report is not None:
+            try:
+                self._report.write(json_report.dumps(findings))
+            except ValueError as error:
+                self._report.remove()
+                say(f"safeview: {error}")
+                return status or REFUSED
+        return status
 
 
 def start(options: Options, json_path: str | os.PathLike[str] | None, prints: str) -> Session:
@@ -79,34 +112,51 @@ def start(options: Options, json_path: str | os.PathLike[str] | None, prints: st
     if not checks_enabled():
         raise ValueError("SAFEVIEW=off turns all checks off; unset it to check a program")
     _choose_backend()
-    report = None if json_path is None else _writable(os.fspath(json_path))
-    outer = _outer_run()
-    folder = Path(tempfile.mkdtemp(prefix="safeview-", dir=outer and outer["folder"]))
-    run = {"folder": str(folder), "options": asdict(options), "prints": prints}
+    report = None if json_path is None else ReportFile(os.fspath(json_path))
+    outer, journal = _outer_run()
+    name = "" if journal is None else _new_branch(outer)
+    session = Session(journal := journal or _new_journal(), name, options, report)
+    # This replaces the report of an earlier run, and shows that the file can be written.
+    session.save_unfinished()
+    run = {"journal": journal.address, "branch": name, "options": asdict(options), "prints": prints}
     path = [str(Path(__file__).parent / "startup"), os.environ.get("PYTHONPATH")]
     os.environ[RUN_VARIABLE] = json.dumps(run)
     os.environ[f"{RUN_VARIABLE}_PREFIX"] = sys.prefix
+    os.environ[f"{RUN_VARIABLE}_PACKAGES"] = " ".join(_PACKAGES)
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, path))
-    return Session(folder, options, report, is_inner=outer is not None)
+    return session
 
 
 def outer_options() -> Options | None:
     """Those of the run that this process is in, as in `safeview run -m pytest --safeview`."""
-    outer = _outer_run()
-    return None if outer is None else Options(**outer["options"])
-
-
-def _outer_run() -> Any:
-    run = json.loads(os.environ.get(RUN_VARIABLE, "null"))
-    return run if run and os.path.isdir(run["folder"]) else None
+    outer, journal = _outer_run()
+    return None if journal is None else Options(**outer["options"])
 
 
 def branch() -> Session:
     """A part of the run in the environment, for this process and its children to come."""
-    run = json.loads(os.environ[RUN_VARIABLE])
-    folder = tempfile.mkdtemp(dir=run["folder"])
-    os.environ[RUN_VARIABLE] = json.dumps(run | {"folder": folder})
-    return Session(Path(folder), Options(**run["options"]))
+    run, journal = _outer_run()
+    # Out of the run's reach, the part still needs a journal of its own.
+    journal, name = journal or _new_journal(), _new_branch(run)
+    os.environ[RUN_VARIABLE] = json.dumps(run | {"journal": journal.address, "branch": name})
+    return Session(journal, name, Options(**run["options"]))
+
+
+def _outer_run() -> tuple[Any, Journal | None]:
+    """The run that the environment describes, and its journal if that can be reached."""
+    run = json.loads(os.environ.get(RUN_VARIABLE, "null"))
+    return run, run and Journal.open(*run["journal"])
+
+
+def _new_branch(run: Any) -> str:
+    return f"{run['branch']}{os.urandom(8).hex()}/"
+
+
+def _new_journal() -> Journal:
+    try:
+        return Journal.create()
+    except OSError as error:
+        raise ValueError(f"cannot get shared memory for the run: {error.strerror}") from None
 
 
 def _choose_backend() -> None:
@@ -122,20 +172,6 @@ def _choose_backend() -> None:
         selection.choose_simulator()
 
 
-def _writable(pattern: str) -> Path:
-    rank = next((os.environ[name] for name in _RANK_VARIABLES if name in os.environ), "0")
-    path = Path(pattern.replace("{rank}", rank).replace("{pid}", str(os.getpid()))).absolute()
-    if pattern == "-":
-        raise ValueError("the JSON report needs a file, since standard output is the program's")
-    if path.suffix == ".py":
-        raise ValueError(f"the JSON report would overwrite the Python file {pattern!r}")
-    try:
-        path.open("a").close()
-    except OSError as error:
-        raise ValueError(f"cannot write the report to {pattern!r}: {error.strerror}") from None
-    return path
-
-
 def _add(findings: Findings, event: Event) -> None:
     if "fault" in event:
         groups = findings.suppressed if event["suppressed"] else findings.groups
@@ -146,6 +182,8 @@ def _add(findings: Findings, event: Event) -> None:
         findings.unchecked[Unchecked(**event["unchecked"])] = None
     elif "losses" in event:
         findings.losses += Losses(**event["losses"])
+    elif "cut_short" in event:
+        findings.cut_short = findings.cut_short or event["cut_short"]
     else:
         findings.kernels.add(str(event["kernel"]))
         findings.sites.update(map(str, event["sites"]))

@@ -16,8 +16,11 @@ _SECONDS_BETWEEN_TICKS = 0.5
 _SECONDS_FOR_WITNESS = 0.25
 
 
-def run_python(arguments: list[str], tick: Callable[[], None]) -> int:
-    """Returns the status, or minus the fatal signal. Signals stay blocked, to let us report."""
+def run_python(arguments: list[str], tick: Callable[[], None]) -> tuple[int, int]:
+    """Returns the process's id, and its status or minus the fatal signal.
+
+    Signals stay blocked, to let us report.
+    """
     awaited = {*_FORWARDED, signal.SIGCHLD}
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
     witness = _Witness()
@@ -32,7 +35,7 @@ def run_python(arguments: list[str], tick: Callable[[], None]) -> int:
                 child.send_signal(received.si_signo)
         tick()
     witness.dismiss()
-    return child.returncode
+    return child.pid, child.returncode
 
 
 class _Witness:
@@ -72,7 +75,6 @@ def _start(arguments: list[str], mask: Iterable[int], close_fds: bool) -> "subpr
 def end_like(status: int) -> int:
     """Dies of the signal that the child died of, as a shell expects."""
     if status < 0:
-        sys.stderr.flush()
         if -status != signal.SIGKILL:
             signal.signal(-status, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [-status])

@@ -12,6 +12,7 @@ from ...instrument.closures import Closure
 from ...instrument.problems import Failure, UnsupportedCompiler
 from ...runtime.sites import SiteTable
 from ...settings import checks_enabled
+from ...suppressions import Wrapping
 from ...viewers import Argument
 from .explain import explain
 from .parameters import Packer, numba_type
@@ -36,6 +37,7 @@ class Request(NamedTuple):
     leaves: Sequence[Any]
     space: Space | None
     negative: str
+    wrapping: Wrapping
     is_implicit: bool
     checks: Checks
 
@@ -122,6 +124,7 @@ def _compile(target: Target, request: Request, found: list[Any], frozen: dict[in
         frozen=frozen,
         space_words=3 + space.rank if space else 0,
         negative=request.negative,
+        wrapping=request.wrapping,
         is_implicit=request.is_implicit,
         checks=request.checks,
         tags_allow_negative=any(kind.allows_negative for kind in kinds),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ...instrument.accesses import Access, Elementwise
 from ...rules import bounds
 from ...runtime import layout
+from ...runtime.sites import Site
 
 
 class Item(NamedTuple):
@@ -28,7 +29,7 @@ def guard(lowering: Any, statement: Any, access: Access) -> list[Item]:
     axes = {at: axis for at, axis in axes.items() if isinstance(checked[at].type, types.Integer)}
     words, modes = [builder.word(0)] * len(shape), 0
     failures = [_has_flag(builder, tag, layout.NULL)] if program.tags_null else []
-    may_warn = False
+    may_be_negative = False
     for at, axis in axes.items():
         item_type, index, is_literal = items[at]
         mode = bounds.WRAPPING if is_literal else bounds.SIGNED
@@ -40,7 +41,7 @@ def guard(lowering: Any, statement: Any, access: Access) -> list[Item]:
                 # As unsigned, a negative index is beyond any extent.
                 is_bad = builder.icmp_unsigned(">=", index, shape[axis])
                 failures.append(_unless_row_passed(lowering, statement, axis, is_bad))
-                may_warn |= mode == bounds.SIGNED and program.negative == "warn"
+                may_be_negative |= mode == bounds.SIGNED
             else:
                 index = fast.clamp(index, shape[axis])
                 if not fast.is_known_not_empty(statement):
@@ -55,7 +56,7 @@ def guard(lowering: Any, statement: Any, access: Access) -> list[Item]:
         )
         details = (site, tag, modes, list(zip(words, shape, strict=True)))
         failed = functools.reduce(builder.or_, failures)
-        if may_warn:
+        if may_be_negative and (program.negative == "warn" or _suppressed(lowering, site)):
             indices = [(checked[at].value, shape[axes[at]]) for at in axes]
             wrapped = _warn_or_stop_if(lowering, failed, indices, details)
             for at, index in zip(axes, wrapped, strict=True):
@@ -93,10 +94,28 @@ def _warn_or_stop_if(
     builder = lowering.words
 
     def warn() -> list[Any]:
-        lowering.stops.warn_or_stop(*details)
+        site, tag, *rest = details
+        lowering.stops.warn_or_stop(site, builder.or_(tag, _warning(lowering, site, tag)), *rest)
         return [wrap(builder, index, extent) for index, extent in indices]
 
     return builder.replace_if(failed, [index for index, _ in indices], warn)
+
+
+def _suppressed(lowering: Any, site: Site) -> list[int]:
+    return lowering.program.wrapping.arguments_at(site.file, site.line, site.array)
+
+
+def _warning(lowering: Any, site: Site, tag: Any) -> Any:
+    """The word `layout.WARNING` if a negative index into this array is to wrap, and else 0."""
+    builder = lowering.words
+    if lowering.program.negative == "warn":
+        return builder.word(layout.WARNING)
+    number = builder.and_(tag, builder.word(layout.ARGUMENT_MASK))
+    tests = [
+        builder.icmp_signed("==", number, builder.word(n)) for n in _suppressed(lowering, site)
+    ]
+    wraps = functools.reduce(builder.or_, tests)
+    return builder.select(wraps, builder.word(layout.WARNING), builder.word(0))
 
 
 def guard_shapes(lowering: Any, operation: Elementwise) -> None:

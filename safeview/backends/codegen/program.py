@@ -17,6 +17,7 @@ from ...instrument.source import SourceMap
 from ...instrument.waits import Effects
 from ...runtime import layout
 from ...runtime.sites import SiteTable
+from ...suppressions import Wrapping
 from .callees import Callee
 from .explain import explain
 from .target import Target
@@ -33,6 +34,7 @@ class Program:
     frozen: dict[int, Any] = field(default_factory=dict)
     space_words: int = 0
     negative: str = "error"
+    wrapping: Wrapping = field(default_factory=Wrapping)
     checks: Checks = NONE
     # If so, the code was written for plain Numba, and whatever that accepts must work.
     is_implicit: bool = False

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...faults import RACE
+from ...instrument.updates import find_updates, position_of
 from ...rules import race
 from ...runtime import layout, shadow
 from .check import Check, Element
@@ -12,6 +13,10 @@ _TOO_MANY_BARRIERS = "races after this barrier, since a thread passes too many t
 
 
 class RaceCheck(Check):
+    def __init__(self, lowering: Any) -> None:
+        super().__init__(lowering)
+        self._updates = find_updates(lowering.ir, lowering.func_ir, lowering.unit.source)
+
     def begin_thread(self) -> None:
         lowering = self._lowering
         words = map(lowering.check_word, (layout.SHADOW, layout.FORMAT))
@@ -22,7 +27,8 @@ class RaceCheck(Check):
             lowering.run(shadow.forget_lanes, with_report=True)
 
     def visit(self, element: Element) -> None:
-        site = element.site(RACE)
+        is_update = position_of(self._lowering.loc) in self._updates
+        site = element.site(RACE)._replace(is_update=is_update)
         if site.is_local:
             return
         lowering, builder = self._lowering, self._lowering.words

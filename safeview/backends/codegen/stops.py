@@ -46,9 +46,12 @@ class Stops:
         self._record()
 
     def warn_or_stop(self, site: Site, tag: Any, modes: int, axes: Axes) -> None:
-        """The recorder decides, which keeps the code at each site short."""
+        """The thread goes on if the tag has `layout.WARNING`, and the recorder leaves it there.
+
+        Letting the recorder decide keeps the code at each site short.
+        """
         builder = self._lowering.words
-        self._describe(site, builder.or_(tag, builder.word(layout.WARNING)), modes, axes)
+        self._describe(site, tag, modes, axes)
         self._record()
         warned = builder.and_(builder.load(self._word(layout.TAG)), builder.word(layout.WARNING))
         with builder.if_unlikely(builder.is_zero(warned)):

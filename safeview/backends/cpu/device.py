@@ -11,7 +11,7 @@ from concurrent import futures
 import numpy as np
 from numba import config
 
-from ...runtime import layout
+from ...runtime import layout, observer
 from ...runtime.decode import Origin
 from ...runtime.log import Log
 from .kernel import CpuKernel
@@ -54,6 +54,9 @@ def launch(kernel: CpuKernel, count: int, parameters: bytes, origin: Origin | No
     parameters += struct.pack(f"{len(words)}q", *words)
     try:
         _run_in_chunks(functools.partial(kernel.run_chunk, parameters), count)
+    except BaseException as error:  # Ctrl-C, or the handler of another signal.
+        observer.current.aborted(origin.aborted(type(error).__name__))
+        raise
     finally:
         log.drain()
 

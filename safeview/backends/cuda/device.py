@@ -193,16 +193,12 @@ class Device:
                 if self._should_read():
                     self._read_log()
 
-    def poll(self) -> None:
-        if self._has_news():
+    def watch(self) -> None:
+        """From a thread of our own, which must not race with the replay of a graph."""
+        if self._flag[layout.ERROR_FLAG] and not self._has_graphs:
             self.catch_up()
 
-    def watch(self) -> None:
-        """A poll from a thread of our own, which must not race with the replay of a graph."""
-        if self._flag[layout.ERROR_FLAG] and not self._has_graphs:
-            self.poll()
-
-    def _has_news(self) -> bool:
+    def has_news(self) -> bool:
         return bool(self._flag[layout.ERROR_FLAG]) or (
             self._flag[layout.WARNING_FLAG] != 0
             and not self._has_graphs
@@ -211,7 +207,7 @@ class Device:
 
     def _should_read(self) -> bool:
         """Reading waits for all launches, and a mere warning must not make the program do that."""
-        return self._has_news() and (bool(self._flag[layout.ERROR_FLAG]) or not self._lanes)
+        return self.has_news() and (bool(self._flag[layout.ERROR_FLAG]) or not self._lanes)
 
     def _wait_for_lanes(self, owner: ledger.Owner | None) -> None:
         with self._lock:
@@ -326,7 +322,7 @@ class Device:
             for origin, ticket in list(self._log.tickets.items()):
                 if ticket.running:
                     cause = f"{result.name} may have come before its end"
-                    ledger.add_unchecked(origin.owner, origin.aborted(cause))
+                    observer.current.aborted(origin.aborted(cause))
 
     @contextlib.contextmanager
     def _made_current(self) -> Iterator[None]:

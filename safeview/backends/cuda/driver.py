@@ -14,7 +14,7 @@ LEGACY_STREAMS = (0, 1)
 DEFAULT_STREAMS = (*LEGACY_STREAMS, 2)
 # A kernel has crashed, and its context gives this result from then on.
 CRASHES = {
-    Result[f"CUDA_ERROR_{name}"]
+    getattr(Result, f"CUDA_ERROR_{name}")
     for name in (
         *("ASSERT", "ECC_UNCORRECTABLE", "HARDWARE_STACK_ERROR", "ILLEGAL_ADDRESS"),
         *("ILLEGAL_INSTRUCTION", "INVALID_ADDRESS_SPACE", "INVALID_PC", "LAUNCH_FAILED"),

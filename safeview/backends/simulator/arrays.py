@@ -13,7 +13,7 @@ from numba.cuda.simulator.kernelapi import FakeCUDAAtomic
 from ...runtime import layout
 from ...runtime.sites import Declaration
 from .monitor import Monitor
-from .subscripts import algorithm_in
+from .scalars import as_compiled
 
 _ATOMICS = FakeCUDAAtomic()
 
@@ -34,8 +34,7 @@ def for_kernel(
         return checked_array(value, monitor, tag, declaration)
     if isinstance(value, np.void):
         return Record(value, monitor)
-    # Numba computes with 64 bits, where NumPy would overflow the element's own type.
-    return np.int64(value) if isinstance(value, np.integer) and value.itemsize < 8 else value
+    return as_compiled(value)
 
 
 def _converted(value: Any, dtype: np.dtype[Any]) -> Any:
@@ -98,10 +97,7 @@ class CheckedArray(np.ndarray):
         if not isinstance(index, str):
             records = self.dtype.names is not None
             index = self._monitor.check(frame, "read", self._tag, self.shape, index, False, records)
-        value = self.load(index)
-        if isinstance(value, np.bool_) and algorithm_in(frame):
-            return bool(value)  # Numba adds these as Python does, and NumPy with `or`.
-        return value
+        return self.load(index)
 
     def load(self, index: Any) -> Any:
         """With an index that has passed."""

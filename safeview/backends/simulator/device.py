@@ -15,6 +15,7 @@ from ...memory import as_numpy
 from ...rules import race
 from ...runtime.decode import Origin
 from ...runtime.sites import Site
+from ...suppressions import Wrapping
 from ...viewers import Argument, RecordArgument
 from .arrays import Record, checked_array, for_kernel
 from .device_api import DeviceApi
@@ -26,6 +27,7 @@ from .twins import Twins
 
 class Mode(NamedTuple):
     negative: str
+    wrapping: Wrapping
     checks: Checks
     # As `layout.POISONED`.
     poisoned: int
@@ -43,7 +45,7 @@ def launch(
     grid, block, shared_bytes = config
     form = race.choose_format(MOST_SITES, math.prod(block), math.prod(grid), [race.BLOCK_CLOCK])
     origin = origin and origin._replace(stamp_format=form)
-    monitor = Monitor(origin, mode.negative, grid, block)
+    monitor = Monitor(origin, mode.negative, mode.wrapping, grid, block)
     if origin is not None and mode.checks:
         monitor.elements = Elements(monitor, origin, mode.checks, mode.poisoned)
     positions = itertools.count()

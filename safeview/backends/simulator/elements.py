@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...checks import Checks
-from ...faults import NON_FINITE, RACE, UNINITIALIZED, Unchecked
+from ...faults import NON_FINITE, RACE, UNINITIALIZED
 from ...report import text
 from ...rules import init, nonfinite, race
 from ...runtime import layout, machine, poison, shadow
@@ -23,7 +23,7 @@ from ...runtime.sites import Site
 from ..host_check_memory import lookalike_table
 from .cells import Cells
 from .monitor import Monitor, steps_from
-from .subscripts import is_awaited_at, subscript_in
+from .subscripts import is_awaited_at, is_update_at, subscript_in
 
 # Sites are numbered as they are reached, so a stamp needs room for any kernel's.
 MOST_SITES = (1 << 12) - 1
@@ -111,7 +111,7 @@ class Elements:
         plain = array.view(np.ndarray)
         if plain.dtype.kind not in "biufcmM":
             name, checks = subscript_in(frame, 1, is_method).array, sorted(self._checks - {"inf"})
-            self._list_unchecked(text.elements_note(text.NOT_NUMBERS, name, checks), frame)
+            self._monitor.list_unchecked(text.elements_note(text.NOT_NUMBERS, name, checks), frame)
             return
         for each in _indices(plain.shape, index):
             address = plain.ctypes.data + sum(map(operator.mul, each, plain.strides))
@@ -181,6 +181,7 @@ class Elements:
     def _site(self, touch: _Touch, kind: str) -> Site:
         array = subscript_in(touch.frame, len(touch.indices), touch.is_method).array
         details = {"access": touch.access, "array": array, "declaration": touch.array._declaration}
+        details["is_update"] = is_update_at(touch.frame.f_code, touch.frame.f_lasti)
         return self._monitor.site(steps_from(touch.frame), kind, **details)
 
     def _report(self, touch: _Touch, kind: str, detail: int, is_mild: bool = False) -> None:
@@ -201,14 +202,9 @@ class Elements:
 
     def _note_hand_over(self, what: str, frame: FrameType) -> None:
         if "race" in self._checks and self._table.sharing.hand_over is None:
-            self._table.sharing.hand_over = self._list_unchecked(text.hand_over_note(what), frame)
-
-    def _list_unchecked(self, note: str, frame: FrameType) -> Unchecked:
-        code = frame.f_code
-        item = Unchecked(note, code.co_filename, frame.f_lineno, code.co_name, self._table.kernel)
-        if item not in self._table.unchecked:
-            self._table.unchecked.append(item)
-        return item
+            self._table.sharing.hand_over = self._monitor.list_unchecked(
+                text.hand_over_note(what), frame
+            )
 
 
 def _indices(shape: tuple[int, ...], index: Any) -> list[tuple[int, ...]]:

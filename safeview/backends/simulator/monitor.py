@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...faults import RACE, UNINITIALIZED, Groups, Losses, Place, is_in_algorithm
+from ...faults import RACE, UNINITIALIZED, Groups, Losses, Place, Unchecked, is_in_algorithm
 from ...instrument.algorithms import misuse
 from ...report.text import exception_message
 from ...rules import bounds
@@ -22,6 +22,7 @@ from ...runtime import causes, layout, ledger, waiting
 from ...runtime.decode import Origin, decode
 from ...runtime.recorder import worst_axis
 from ...runtime.sites import SHARED_MISFIT, Site
+from ...suppressions import Wrapping
 from .subscripts import algorithm_in, columns_at, subscript_in
 
 # Python threads are slow, so a loop gets longer than compiled code does to show that it ends.
@@ -45,11 +46,16 @@ class Stopped(BaseException):
 class Monitor:
     """`origin` is None in release mode."""
 
-    def __init__(self, origin: Origin | None, negative: str, grid: Dims, block: Dims) -> None:
+    def __init__(
+        self, origin: Origin | None, negative: str, wrapping: Wrapping, grid: Dims, block: Dims
+    ) -> None:
+        self._wrapping = wrapping
         self._origin, self._negative, self._grid, self._block = origin, negative, grid, block
         self.started = time.monotonic_ns()
         self._lock = threading.Lock()
         self._groups: defaultdict[tuple[Site, int], Groups] = defaultdict(Groups)
+        # For the same keys: the place in the launch of the first thread to get there.
+        self._arrivals: dict[tuple[Site, int], int] = {}
         self._abandoned = 0
         self._last_progress: float | None = None  # None until a thread faults.
         self._thread = threading.local()
@@ -100,11 +106,14 @@ class Monitor:
         verdict, _ = worst_axis(report)
         effect = self._negative if verdict == bounds.NEGATIVE else "error"
         if verdict != bounds.IN_BOUNDS and effect != "allow":
-            report[layout.TAG] |= layout.WARNING if effect == "warn" else 0
-            steps = steps_from(frame)
             access = "write" if access == "read" and subscript.is_written_through else access
             details = {"access": access, "array": subscript.array, "subscripts": axis or None}
-            self.record(report, self.site(steps, "access", **details))
+            site = self.site(steps_from(frame), "access", **details)
+            suppressed = self._wrapping.arguments_at(site.file, site.line, subscript.array)
+            if verdict == bounds.NEGATIVE and tag & layout.ARGUMENT_MASK in suppressed:
+                effect = "warn"
+            report[layout.TAG] |= layout.WARNING if effect == "warn" else 0
+            self.record(report, site)
             if effect == "error":
                 raise Stopped
         return tuple(items)
@@ -132,6 +141,15 @@ class Monitor:
             message = exception_message(type(error), error.args)
             self.record([0] * layout.AXES, self.site(steps, kind, message=message))
         return True
+
+    def list_unchecked(self, note: str, frame: FrameType) -> Unchecked | None:
+        if self._origin is None:
+            return None
+        code, table = frame.f_code, self._origin.table
+        item = Unchecked(note, code.co_filename, frame.f_lineno, code.co_name, table.kernel)
+        if item not in table.unchecked:
+            table.unchecked.append(item)
+        return item
 
     def thread_begins(self) -> None:
         self._thread.barriers = self._thread.polls = 0
@@ -170,9 +188,9 @@ class Monitor:
         with self._lock:
             is_judged = self._origin.table.sharing.hand_over is None
             causes.report(
-                causes.Finding(order, fault, self._origin, site, line)
-                for (site, line), groups in self._groups.items()
-                for order, fault in groups.ordered()
+                causes.Finding((self.started, self._arrivals[key]), fault, self._origin, *key)
+                for key, groups in self._groups.items()
+                for fault in groups.faults()
                 if is_judged or fault.kind != RACE
             )
         if self._abandoned:
@@ -193,12 +211,14 @@ class Monitor:
         thread: Any = threading.current_thread()
         coordinates = (*thread.blockIdx, *thread.threadIdx, *self._grid, *self._block)
         fault = decode(report, coordinates, 1, self._origin, site, None)
-        # A fault before a barrier may cause one after it, so it comes first.
-        block, within = self._numbers()
-        position = (block << 32 | self._thread.barriers) * math.prod(self._block) + within
-        line = report[layout.DETAIL] if site.kind == UNINITIALIZED else 0
+        (block, within), threads = self._numbers(), math.prod(self._block)
+        # A fault before a barrier may cause one after it, so it comes first. The example of
+        # each fault is still its lowest thread.
+        arrival = (block << 32 | self._thread.barriers) * threads + within
+        key = (site, report[layout.DETAIL] if site.kind == UNINITIALIZED else 0)
         with self._lock:
-            self._groups[site, line].add((self.started, position), fault)
+            self._arrivals[key] = min(arrival, self._arrivals.get(key, arrival))
+            self._groups[key].add((block, within), fault)
             if fault.threads:
                 self._last_progress = time.monotonic()
 

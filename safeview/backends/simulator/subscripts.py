@@ -12,6 +12,7 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from ...instrument.algorithms import SEQUENTIAL
 from ...instrument.columns import columns_of, keeping_columns
 from ...instrument.source import SourceMap
+from ...instrument.updates import find_updates
 from ...instrument.waits import find_hand_overs
 from .shapes import RunTimeValues
 
@@ -49,6 +50,13 @@ def is_awaited_at(code: CodeType, offset: int) -> bool:
         return False
     cfg = analysis.compute_cfg_from_blocks(func_ir.blocks)
     return bool(find_hand_overs(ir, func_ir, cfg, lambda each: id(each) in calls))
+
+
+@functools.cache
+def is_update_at(code: CodeType, offset: int) -> bool:
+    func_ir, source = _translate(code)
+    position = (code.co_filename, _positions(code)[offset // 2])
+    return func_ir is not None and position in find_updates(ir, func_ir, source)
 
 
 @functools.cache

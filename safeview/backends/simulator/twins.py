@@ -2,6 +2,7 @@
 
 import functools
 import math
+import sys
 from collections.abc import Callable, Sequence
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
@@ -12,12 +13,15 @@ from ...instrument import algorithms
 from ...instrument.accesses import is_ufunc
 from ...instrument.bytecode import with_nested
 from ...instrument.closures import Capture, Closure, Group, Path, Slot
+from ...instrument.opaque import own_array
 from ...instrument.rewrite import call_signature, stand_in
 from ...memory import is_instance_of
+from ...report.text import helper_note
 from ..compilers import MLIR
 from .arrays import for_kernel
 from .device_api import DeviceApi
 from .monitor import Monitor
+from .scalars import as_plain
 
 
 class _Overlay:
@@ -100,10 +104,19 @@ class Twins:
             return _Overlay(math, {each.__name__: _IEEE[each] for each in _IEEE})
         if self._makes_nans and isinstance(value, BuiltinFunctionType) and value in _IEEE:
             return _IEEE[value]
+        if callable(value) and (array := own_array(value)):
+            return self._listing_calls(value, helper_note(value.__name__, array))
         if isinstance(value, np.ndarray):
             value = np.array(value)
             value.flags.writeable = False
         return for_kernel(self._api.resolve(value), self._monitor)
+
+    def _listing_calls(self, helper: Any, note: str) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            self._monitor.list_unchecked(note, sys._getframe(1))
+            return helper(*args, **kwargs)
+
+        return call
 
 
 def _callable(closure: Closure, function: Any, bound: dict[str, Any]) -> Callable[..., Any]:
@@ -120,7 +133,7 @@ def _call_natively_if_possible(native: Any, function: Any, *args: Any, **kwargs:
     """With numbers alone there is nothing to check, and only native integers wrap round."""
     if all(np.isscalar(value) for value in (*args, *kwargs.values())):
         try:
-            return native(*args, **kwargs)
+            return native(*map(as_plain, args), **{k: as_plain(v) for k, v in kwargs.items()})
         except Exception:  # It has no side effects, and Python will raise it again with a line.
             pass
     return function(*args, **kwargs)
@@ -139,4 +152,4 @@ def _holds_no_array(value: Any) -> bool:
     if isinstance(value, tuple):
         return all(map(_holds_no_array, value))
     is_numba = isinstance(value, ModuleType) and value.__name__.startswith("numba")
-    return not (is_numba or isinstance(value, np.ndarray | np.void))
+    return not (is_numba or isinstance(value, np.ndarray | np.void) or own_array(value))

@@ -9,6 +9,7 @@ import sys
 
 _HERE = os.path.dirname(__file__)
 _PACKAGE = os.path.dirname(os.path.dirname(_HERE))
+_NEED_SAFEVIEW = os.environ.get("SAFEVIEW_RUN_PACKAGES", "").split()
 
 
 class _Starter:
@@ -20,7 +21,7 @@ class _Starter:
 
             # The copy that started the run, which may only have been in its working directory.
             return importlib.util.spec_from_file_location(name, _PACKAGE + "/__init__.py")
-        if name in ("numba", "numba_cuda_mlir", "cupy") and "safeview" not in sys.modules:
+        if name in _NEED_SAFEVIEW and "safeview" not in sys.modules:
             import importlib.util
 
             __import__("safeview")
