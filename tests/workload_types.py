@@ -17,4 +17,8 @@ ARGUMENTS = {
     "transpose": (_matrix, _matrix),
     "binary_search": (_floats, _floats, _ints),
     "tetrahedra": (np.zeros((2, 4), "i4"), _matrix, _matrix),
+    "laplace3d": (np.zeros((2, 2, 2)), np.zeros((2, 2, 2))),
+    "convolve": (_matrix, _matrix, _matrix),
+    "kmeans": (_matrix, _matrix, _floats),
+    "bitonic": (_floats, _floats),
 }
