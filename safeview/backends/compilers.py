@@ -25,7 +25,13 @@ class Compiler(NamedTuple):
     tested: tuple[str, ...]
 
 
-NUMBA_CUDA = Compiler("numba-cuda", "numba_cuda", "numba.cuda", "numba_cuda", ("0.30.4",))
+NUMBA_CUDA = Compiler(
+    "numba-cuda",
+    "numba_cuda",
+    "numba.cuda",
+    "numba_cuda",
+    ("0.28.2", "0.29.0", "0.30.0", "0.30.1", "0.30.2", "0.30.3", "0.30.4"),
+)
 MLIR = Compiler("numba-cuda-mlir", "numba_cuda_mlir", "numba_cuda_mlir", "mlir", ("0.6.1",))
 COMPILERS = (NUMBA_CUDA, MLIR)
 

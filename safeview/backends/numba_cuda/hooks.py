@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from numba import cuda
 from numba.cuda import compiler
@@ -19,13 +19,23 @@ __all__ = ["cuda", "driver"]
 host = HostHooks(driver, CUDADispatcher)
 
 
+class _SeparateSettings(NamedTuple):
+    """Before 0.30, `CUDADispatcher.call` takes these in place of a launch configuration."""
+
+    griddim: tuple[int, ...]
+    blockdim: tuple[int, ...]
+    stream: Any
+    sharedmem: int
+
+
 def intercept(route: Router) -> None:
     """The configuration that `route` gets is Numba's launch configuration, or its `ForAll`."""
     plain_call, plain_for_all = CUDADispatcher.call, ForAll.__call__
 
-    def call(dispatcher: Any, args: tuple[Any, ...], config: Any) -> None:
+    def call(dispatcher: Any, args: tuple[Any, ...], *settings: Any) -> None:
         __tracebackhide__ = True
-        route(dispatcher, config, args, lambda: plain_call(dispatcher, args, config))
+        config = settings[0] if len(settings) == 1 else _SeparateSettings(*settings)
+        route(dispatcher, config, args, lambda: plain_call(dispatcher, args, *settings))
 
     def for_all(config: Any, *args: Any) -> None:
         __tracebackhide__ = True
