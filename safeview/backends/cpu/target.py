@@ -28,7 +28,7 @@ from numba.np.numpy_support import from_dtype
 from ...instrument.closures import Path
 from ..llvm.builder import WORD
 from ..llvm.lowering import LlvmLowering
-from ..llvm.target import LlvmTarget, with_pass
+from ..llvm.target import LlvmTarget, enums_as_indices, with_pass
 from . import cuda_library
 from .kernel import CpuKernel
 from .operations import OPERATIONS
@@ -91,7 +91,8 @@ class CpuTarget(LlvmTarget):
         return _Pipeline(*contexts, None, args, return_type, flags, options["locals"])
 
     def run(self, pipeline: Any, func_ir: Any) -> Any:
-        return pipeline.compile_ir(func_ir)
+        with enums_as_indices():
+            return pipeline.compile_ir(func_ir)
 
     def link(self, root: Any, is_strided: bool) -> CpuKernel:
         return CpuKernel(root, is_strided)

@@ -1,12 +1,14 @@
 """What the adapter of a compiler that lowers to LLVM must supply."""
 
 from abc import abstractmethod
+from contextlib import AbstractContextManager
 from typing import Any
+from unittest import mock
 
 from numba.core import analysis, types
 from numba.core.cpu_options import ParallelOptions
 from numba.core.errors import NumbaError
-from numba.core.typing import templates
+from numba.core.typing import arraydecl, templates
 
 from ...viewers import ArrayKind
 from ..codegen.parameters import Codec
@@ -57,6 +59,27 @@ class LlvmTarget(Target):
         callee = self.declare(builder.module, fndesc)
         convention = self.call_convention(fndesc)
         return convention.call_function(builder, callee, fndesc.restype, fndesc.argtypes, args)
+
+
+def enums_as_indices() -> AbstractContextManager[Any]:
+    """Lets an IntEnum be an index, which Numba itself only does from 0.68 on.
+
+    numba-cuda falls back on the same typing rule. The caller holds the compiler lock, and the rule
+    is restored afterwards, so that the program's own functions compile as they would without us.
+    """
+    plain = arraydecl.get_array_index_type
+
+    def as_integers(index: Any) -> Any:
+        if isinstance(index, types.BaseTuple) and any(map(is_enum, index)):
+            return types.BaseTuple.from_types(list(map(as_integers, index)))
+        return types.intp if is_enum(index) else index
+
+    def is_enum(found: Any) -> bool:
+        return isinstance(found, types.IntEnumMember)
+
+    return mock.patch.object(
+        arraydecl, "get_array_index_type", lambda array, index: plain(array, as_integers(index))
+    )
 
 
 def with_pass(pipelines: list[Any], old: type, new: type) -> list[Any]:

@@ -1,7 +1,6 @@
 """Runs numba-cuda's pipeline, with safeview's lowering."""
 
 import functools
-import importlib
 from contextlib import AbstractContextManager
 from types import FunctionType
 from typing import Any
@@ -28,7 +27,7 @@ from numba.cuda.np.numpy_support import from_dtype
 from ...instrument.closures import Path
 from ..cuda import ptx
 from ..llvm.lowering import LlvmLowering
-from ..llvm.target import LlvmTarget, with_pass
+from ..llvm.target import LlvmTarget, enums_as_indices, with_pass
 from .builder import NvvmBuilder
 from .kernel import NumbaCudaKernel, nvvm_options
 
@@ -63,8 +62,6 @@ class NumbaCudaTarget(LlvmTarget):
     compiler_lock = global_compiler_lock
 
     def __init__(self, compute_capability: tuple[int, int]) -> None:
-        # numba-cuda takes an IntEnum for an index only once this is loaded, as any `@njit` does.
-        importlib.import_module("numba.core.typing.arraydecl")
         entrypoints.init_all()
         self.compute_capability = compute_capability
         self.operations = ptx.operations(compute_capability)
@@ -99,7 +96,8 @@ class NumbaCudaTarget(LlvmTarget):
         )
 
     def run(self, pipeline: Any, func_ir: Any) -> Any:
-        result = pipeline.compile_ir(func_ir)
+        with enums_as_indices():
+            result = pipeline.compile_ir(func_ir)
         result.library.finalize()
         return result
 
