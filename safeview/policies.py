@@ -1,5 +1,6 @@
 """Where a launch is queued, and whether the host waits for it."""
 
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,10 @@ def stream_handle(stream: Any) -> int:
         return int(stream.__cuda_stream__()[1] or 0)
     if hasattr(stream, "cuda_stream"):
         return int(stream.cuda_stream)
+    # The streams of CuPy 13 have neither. Its memory has a `ptr` too, so go by the class.
+    cupy = sys.modules.get("cupy")
+    if cupy and isinstance(stream, cupy.cuda.Stream | cupy.cuda.ExternalStream):
+        return int(stream.ptr)
     if type(stream).__module__.startswith("numba.cuda.simulator"):
         return 0
     # Numba spells the default stream 0. Any other integer could be a wild pointer.

@@ -3,6 +3,7 @@
 import operator
 from typing import Any
 
+from ..containers import conversion
 from ..policies import Policy, par
 from . import sequential
 from .execution import Execution, algorithm
@@ -57,8 +58,22 @@ def lower_bound(keys: Any, value: Any, compare: Any = operator.lt, *, policy: Po
     is_descending(compare, run)
     run.require_numbers(keys, rank=1)
     with run:
-        elements = keys.numbers if isinstance(keys, Counter) else keys.array()
+        elements = keys.numbers if isinstance(keys, Counter) else _ReadOnHost(keys.array())
         return sequential.lower_bound(elements, value, compare)
+
+
+class _ReadOnHost:
+    """An array's elements as NumPy numbers. CuPy 13 would round a value to the array's dtype
+    before comparing it with an element."""
+
+    def __init__(self, array: Any) -> None:
+        self._array = array
+
+    def __len__(self) -> int:
+        return len(self._array)
+
+    def __getitem__(self, position: int) -> Any:
+        return conversion.on_host(self._array[position])[()]
 
 
 def _mirrored(array: Any) -> Any:

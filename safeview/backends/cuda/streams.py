@@ -28,6 +28,8 @@ def select_stream(handle: int) -> Any:
     """Makes it CuPy's current one. Returns the context to leave, unless it was that already."""
     if handle == cupy.cuda.get_current_stream().ptr:
         return None
+    if not hasattr(cupy.cuda.Stream, "from_external"):  # CuPy 13. CuPy 14 deprecates this class.
+        return cupy.cuda.ExternalStream(handle).__enter__()
     stream = SimpleNamespace(__cuda_stream__=lambda: (0, handle))
     return cupy.cuda.Stream.from_external(stream).__enter__()
 
