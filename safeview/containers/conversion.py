@@ -3,6 +3,7 @@
 import contextlib
 import numbers
 import reprlib
+import warnings
 from typing import Any
 
 import numpy as np
@@ -36,6 +37,18 @@ def exactly(value: Any, dtype: np.dtype[Any], title: str) -> np.ndarray:
     raise ValueError(f"{title} cannot be stored as {dtype}: it is {reprlib.repr(value)}")
 
 
+def _from_python(value: Any, dtype: Any) -> np.ndarray:
+    """Raises OverflowError for a Python integer that does not fit. NumPy 1 would wrap it."""
+    if np.lib.NumpyVersion(np.__version__).major >= 2:
+        return np.asarray(value, dtype)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "NumPy will stop allowing conversion of out-of-bound")
+        try:
+            return np.asarray(value, dtype)
+        except DeprecationWarning:
+            raise OverflowError(f"{reprlib.repr(value)} is out of bounds for {dtype}") from None
+
+
 def _fits(value: Any, dtype: np.dtype[Any]) -> bool:
     if dtype.names:
         if isinstance(value, np.ndarray | np.void):
@@ -48,7 +61,7 @@ def _fits(value: Any, dtype: np.dtype[Any]) -> bool:
         return not is_time or np.array_equal(given.astype(dtype), given, equal_nan=True)
     if given.dtype.kind not in _BREADTH or (given.dtype.kind == "c" and dtype.kind != "c"):
         return False
-    return dtype.kind in "fc" or np.array_equal(np.array(value, dtype), given)
+    return dtype.kind in "fc" or np.array_equal(_from_python(value, dtype), given)
 
 
 def element(value: Any, memory: Memory, title: str) -> np.ndarray:
@@ -77,12 +90,10 @@ def contents(data: Any, dtype: Any, container: str) -> tuple[Memory, np.dtype[An
             raise ValueError("cannot copy from a null pointer")
         memory = as_argument(data).memory
     elif isinstance(data, range):
-        np.array(
-            [*data[:1], *data[-1:]], np.int64 if dtype is None else dtype
-        )  # Raises if an end does not fit.
+        _from_python([*data[:1], *data[-1:]], np.int64 if dtype is None else dtype)
         memory = describe(data.start + data.step * np.arange(len(data)))
     else:
-        memory = describe(data if is_array(data) else np.asarray(data, dtype))
+        memory = describe(data if is_array(data) else _from_python(data, dtype))
     if not memory.shape or memory.dtype.kind in "OUS":
         raise TypeError(
             f"{container} takes a length or an array of numbers, not {reprlib.repr(data)}"

@@ -33,9 +33,11 @@ class HostVector(np.ndarray):
         transfer.assign(describe(vector), data)
         return vector
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = True) -> Any:
         """A result is not pinned, and so is a plain array or number."""
-        return array[()] if return_scalar else array
+        # NumPy 1 has already made a new result a HostVector, and passes no `return_scalar`.
+        plain = array if array is self else np.asarray(array)
+        return plain[()] if return_scalar and plain.ndim == 0 else plain
 
     def viewer(self) -> Viewer:
         return viewer(self)

@@ -107,13 +107,15 @@ class _Reduction:
         return self.of_array(run.xp.stack(totals) if totals else run.xp.empty(0, wide))
 
     def _start(self, dtype: np.dtype[Any]) -> tuple[np.dtype[Any], Any]:
-        """The result's dtype, as NumPy would choose it, and the result for no elements."""
+        """The result's dtype, as NumPy 2 would choose it, and the result for no elements."""
         if self._ufunc in _SCANS and dtype.kind in "biu":
             dtype = np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
         if self._init is None:
             return dtype, identity(self._ufunc, dtype)
-        dtype = np.result_type(dtype, self._init)
-        return dtype, conversion.exactly(self._init, dtype, f"{self._run.title}: 'init'")
+        # NumPy 1 would choose by the value of `init`. A Python zero counts only by its kind.
+        init = self._init
+        dtype = np.result_type(dtype, init.dtype if isinstance(init, np.ndarray) else type(init)())
+        return dtype, conversion.exactly(init, dtype, f"{self._run.title}: 'init'")
 
     def _reduce(self, array: Any, dtype: np.dtype[Any]) -> Any:
         method = getattr(array, _REDUCTIONS[self._ufunc])

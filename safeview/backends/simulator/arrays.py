@@ -55,7 +55,8 @@ class CheckedArray(np.ndarray):
     def __array_finalize__(self, source: Any) -> None:
         vars(self).update(getattr(source, "__dict__", ()))
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = True) -> Any:
+        # NumPy 1 passes no `return_scalar`.
         is_scalar = return_scalar and array.ndim == 0
         return array[()] if is_scalar else checked_array(array, self._monitor)
 
