@@ -67,8 +67,12 @@ def _show(topic: str, finding: str) -> None:
 
 
 def _with_advice(package: str, version: str) -> str:
+    if package == compilers.NUMBA_CUDA.name and (conflict := compilers.installed_conflict()):
+        return f"{version} ({conflict})"
     tested = next((each.tested for each in compilers.COMPILERS if each.name == package), [version])
-    return version if version in tested else f"{version}, but safeview is tested with {tested[-1]}"
+    if version in tested:
+        return version
+    return f"{version}, but safeview is tested with {', '.join(tested)}"
 
 
 def _backend(gpus: selection.Gpus) -> tuple[str, list[compilers.Compiler]]:

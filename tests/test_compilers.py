@@ -151,7 +151,8 @@ def test_an_untested_version_gives_one_warning(tmp_path):
     assert run(tmp_path, hooking("")).stderr == ""
     result = run(tmp_path, hooking(NEWER))
     assert result.returncode == 0, result.stderr
-    assert result.stderr.count(f"is tested with {COMPILER.name} {COMPILER.tested[0]}, but") == 1
+    tested = ", ".join(COMPILER.tested)
+    assert result.stderr.count(f"is tested with {COMPILER.name} {tested}, but") == 1
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,9 @@ from safeview.backends import compilers, selection
 
 
 def test_importing_starts_no_compiler():
-    source = "import sys, safeview.pytest_plugin; print(*sys.modules)"
+    # cuda-bindings 12 imports `cuda` when Python starts.
+    source = "import sys; old = {*sys.modules}; import safeview.pytest_plugin; "
+    source += "print(*sys.modules.keys() - old)"
     loaded = {name.partition(".")[0] for name in run_python("-c", source).stdout.split()}
     assert "safeview" in loaded
     assert not loaded & {"numba", "llvmlite", "cupy", "cuda", "numpy"}
@@ -82,9 +84,3 @@ def test_a_gpu_without_its_packages_is_named(monkeypatch, cuda_version, wanted, 
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.warns(RuntimeWarning, match=rf"NVIDIA T4 without cupy.*\[{extra}\]"):
         assert not selection.can_use_gpu(lambda: (["NVIDIA T4"], 1000 * cuda_version))
-
-
-def test_a_numpy_that_numba_cuda_cannot_use():
-    compilers.check_versions("0.30.4", "2.4.6")
-    with pytest.raises(RuntimeError, match=r"NumPy 2.5.0; run pip install 'numpy<2.5'"):
-        compilers.check_versions("0.30.4", "2.5.0")

@@ -5,6 +5,7 @@ import importlib
 import importlib.metadata
 import importlib.util
 import pkgutil
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable
@@ -71,25 +72,39 @@ def imported() -> list[Compiler]:
 def usable() -> list[Compiler]:
     """Raises if the only ones that are installed cannot work."""
     found = [each for each in COMPILERS if importlib.util.find_spec(each.package)]
-    if NUMBA_CUDA in found:
-        try:
-            check_versions(*map(importlib.metadata.version, (NUMBA_CUDA.name, "numpy")))
-        except RuntimeError:
-            if MLIR not in found or requested_compiler() == NUMBA_CUDA.name:
-                raise
-            return [MLIR]
+    if conflict := installed_conflict():
+        if MLIR not in found or requested_compiler() == NUMBA_CUDA.name:
+            raise RuntimeError(conflict)
+        return [MLIR]
     return found
 
 
-def check_versions(numba_cuda: str, numpy: str) -> None:
-    if _minor(numba_cuda) <= (0, 30) and _minor(numpy) >= (2, 5):
-        raise RuntimeError(
-            f"numba-cuda {numba_cuda} does not work with NumPy {numpy}; run pip install 'numpy<2.5'"
-        )
+def installed_conflict(must_compile: bool = True) -> str | None:
+    """Why the installed numba-cuda cannot work, and the pip command that mends it.
+
+    pip allows such combinations, because numba-cuda sets no upper bound on Numba or NumPy.
+    """
+    if not importlib.util.find_spec(NUMBA_CUDA.package):
+        return None
+    numba_cuda, numba, numpy = map(importlib.metadata.version, (NUMBA_CUDA.name, "numba", "numpy"))
+    remedies = {}
+    # It fails at import, since Numba has moved its types for dates.
+    if _release(numba_cuda) < (0, 30, 4) and _release(numba) >= (0, 66):
+        remedies[f"Numba {numba}"] = f"'{NUMBA_CUDA.name}=={NUMBA_CUDA.tested[-1]}'"
+    # Its compiler uses `np.row_stack`, which has gone. Its simulator does not.
+    if must_compile and _release(numba_cuda) < (0, 31) and _release(numpy) >= (2, 5):
+        remedies[f"NumPy {numpy}"] = "'numpy<2.5'"
+    if not remedies:
+        return None
+    return (
+        f"numba-cuda {numba_cuda} does not work with {' or '.join(remedies)}; "
+        f"run pip install {' '.join(remedies.values())}"
+    )
 
 
-def _minor(version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in version.split(".")[:2])
+def _release(version: str) -> tuple[int, ...]:
+    """The first three numbers, as in (0, 66, 0) for 0.66.0rc1."""
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
 
 
 @functools.cache
