@@ -329,7 +329,9 @@ def test_a_null_pointer_faults_when_it_is_accessed(backend):
     assert out.to_host().tolist() == [8, 0, 0, 0]
 
 
-@pytest.mark.skipif(numba.__version__ == "0.68.0", reason="it allocates to index by an array")
+@pytest.mark.skipif(
+    (0, 66, 0) <= numba.version_info.full <= (0, 68, 0), reason="it allocates to index by an array"
+)
 def test_what_cannot_be_checked_is_listed():
     a, where = np.zeros(4), np.arange(2)
 
