@@ -67,12 +67,12 @@ def _show(topic: str, finding: str) -> None:
 
 
 def _with_advice(package: str, version: str) -> str:
-    if package == compilers.NUMBA_CUDA.name and (conflict := compilers.installed_conflict()):
+    compiler = next((each for each in compilers.COMPILERS if each.name == package), None)
+    if compiler and (conflict := compilers.conflict_of(compiler)):
         return f"{version} ({conflict})"
-    tested = next((each.tested for each in compilers.COMPILERS if each.name == package), [version])
-    if version in tested:
-        return version
-    return f"{version}, but safeview is tested with {', '.join(tested)}"
+    if compiler and version not in compiler.tested:
+        return f"{version}, but safeview is tested with {', '.join(compiler.tested)}"
+    return version
 
 
 def _backend(gpus: selection.Gpus) -> tuple[str, list[compilers.Compiler]]:

@@ -1,16 +1,15 @@
 """What differs between the supported versions of Numba, numba-cuda, NumPy and CuPy."""
 
 import enum
-import itertools
 import sys
 import textwrap
 import tomllib
 from types import SimpleNamespace
 
-import numba
 import numpy as np
 import pytest
 from compiler import IS_MLIR, cuda
+from numba.core.typing import arraydecl
 from packaging.requirements import Requirement
 from support import ROOT, faults, run_python
 
@@ -23,11 +22,12 @@ needs_numba_cuda = pytest.mark.skipif(IS_MLIR, reason="it is about numba-cuda")
 
 def test_pip_keeps_every_tested_version():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    lines = itertools.chain(project["dependencies"], *project["optional-dependencies"].values())
+    extras = project["optional-dependencies"]
+    lines = project["dependencies"] + extras["cu12"] + extras["cu13"]
     oldest = (ROOT / ".ci/oldest.txt").read_text().splitlines()
     pins = [line.split("==") for line in oldest if not line.startswith("#")]
     wanted = [(Requirement(name).name, version) for name, version in pins]
-    wanted += [(each.name, version) for each in compilers.COMPILERS for version in each.tested]
+    wanted += [("numba-cuda", version) for version in compilers.NUMBA_CUDA.tested]
     refused = [
         (str(requirement), version)
         for requirement in map(Requirement, lines)
@@ -58,8 +58,17 @@ def pretending(numba_cuda, numba, numpy):
     ],
 )
 def test_a_combination_that_cannot_work_is_named(versions, ending):
-    source = "from safeview.backends import compilers; print(compilers.installed_conflict())"
+    source = "from safeview.backends import compilers as c; print(c.conflict_of(c.NUMBA_CUDA))"
     assert run_python("-c", pretending(*versions) + source).stdout.endswith(f"{ending}\n")
+
+
+@pytest.mark.skipif(len(compilers.usable()) < 2, reason="needs both compilers")
+def test_a_compiler_that_cannot_work_is_left_out_unless_it_is_asked_for():
+    source = pretending("0.30.4", "0.61.2", "1.26.4")
+    source += "from safeview.backends import compilers as c; print(c.usable() == [c.NUMBA_CUDA])"
+    assert run_python("-c", source, SAFEVIEW_COMPILER="").stdout == "True\n"
+    error = run_python("-c", source, SAFEVIEW_COMPILER="numba-cuda-mlir").stderr
+    assert error.endswith("NumPy 1.26.4; run pip install 'numpy>=2' 'numba==0.61.2'\n")
 
 
 @needs_numba_cuda
@@ -124,9 +133,9 @@ def test_an_enum_among_several_indices(backend):
 
 
 def test_numbas_own_typing_of_an_index_is_left_alone():
-    plain, a = numba.core.typing.arraydecl.get_array_index_type, np.zeros(1)
+    plain, a = arraydecl.get_array_index_type, np.zeros(1)
     sv.for_each(1, lambda i: cuda.atomic.add(a, i, 1))
-    assert numba.core.typing.arraydecl.get_array_index_type is plain
+    assert arraydecl.get_array_index_type is plain
     assert plain.__module__ == "numba.core.typing.arraydecl"
 
 

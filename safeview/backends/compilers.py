@@ -72,32 +72,37 @@ def imported() -> list[Compiler]:
 def usable() -> list[Compiler]:
     """Raises if the only ones that are installed cannot work."""
     found = [each for each in COMPILERS if importlib.util.find_spec(each.package)]
-    if conflict := installed_conflict():
-        if MLIR not in found or requested_compiler() == NUMBA_CUDA.name:
-            raise RuntimeError(conflict)
-        return [MLIR]
-    return found
+    working = [each for each in found if not conflict_of(each)]
+    for each in found:
+        if each not in working and (not working or requested_compiler() == each.name):
+            raise RuntimeError(conflict_of(each))
+    return working
 
 
-def installed_conflict(must_compile: bool = True) -> str | None:
-    """Why the installed numba-cuda cannot work, and the pip command that mends it.
+def conflict_of(compiler: Compiler, must_compile: bool = True) -> str | None:
+    """Why an installed compiler cannot work here, and the pip command that mends it.
 
-    pip allows such combinations, because numba-cuda sets no upper bound on Numba or NumPy.
+    pip allows these combinations, because the compilers do not declare these bounds.
     """
-    if not importlib.util.find_spec(NUMBA_CUDA.package):
+    try:
+        version, numba, numpy = map(importlib.metadata.version, (compiler.name, "numba", "numpy"))
+    except importlib.metadata.PackageNotFoundError:
         return None
-    numba_cuda, numba, numpy = map(importlib.metadata.version, (NUMBA_CUDA.name, "numba", "numpy"))
     remedies = {}
-    # It fails at import, since Numba has moved its types for dates.
-    if _release(numba_cuda) < (0, 30, 4) and _release(numba) >= (0, 66):
-        remedies[f"Numba {numba}"] = f"'{NUMBA_CUDA.name}=={NUMBA_CUDA.tested[-1]}'"
-    # Its compiler uses `np.row_stack`, which has gone. Its simulator does not.
-    if must_compile and _release(numba_cuda) < (0, 31) and _release(numpy) >= (2, 5):
-        remedies[f"NumPy {numpy}"] = "'numpy<2.5'"
+    if compiler == NUMBA_CUDA:
+        # It fails at import, since Numba has moved its types for dates.
+        if _release(version) < (0, 30, 4) and _release(numba) >= (0, 66):
+            remedies[f"Numba {numba}"] = f"'{compiler.name}=={compiler.tested[-1]}'"
+        # Its compiler uses `np.row_stack`, which has gone. Its simulator does not.
+        if must_compile and _release(version) < (0, 31) and _release(numpy) >= (2, 5):
+            remedies[f"NumPy {numpy}"] = "'numpy<2.5'"
+    elif _release(numpy) < (2,):
+        # With Numba named, pip picks a NumPy that it allows.
+        remedies[f"NumPy {numpy}"] = f"'numpy>=2' 'numba=={numba}'"
     if not remedies:
         return None
     return (
-        f"numba-cuda {numba_cuda} does not work with {' or '.join(remedies)}; "
+        f"{compiler.name} {version} does not work with {' or '.join(remedies)}; "
         f"run pip install {' '.join(remedies.values())}"
     )
 

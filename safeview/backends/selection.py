@@ -45,7 +45,7 @@ def choose_simulator() -> None:
             "imported. Restart Python, and import safeview and call safeview.enable() first. If a "
             "plugin or warning filter of pytest imports it, use `safeview run -m pytest --safeview`"
         )
-    if conflict := compilers.installed_conflict(must_compile=False):
+    if conflict := compilers.conflict_of(compilers.NUMBA_CUDA, must_compile=False):
         raise ValueError(conflict)
     mlir_imports.redirect()
     os.environ["NUMBA_ENABLE_CUDASIM"] = "1"
