@@ -67,8 +67,12 @@ def _show(topic: str, finding: str) -> None:
 
 
 def _with_advice(package: str, version: str) -> str:
-    tested = next((each.tested for each in compilers.COMPILERS if each.name == package), [version])
-    return version if version in tested else f"{version}, but safeview is tested with {tested[-1]}"
+    compiler = next((each for each in compilers.COMPILERS if each.name == package), None)
+    if compiler and (conflict := compilers.conflict_of(compiler)):
+        return f"{version} ({conflict})"
+    if compiler and version not in compiler.tested:
+        return f"{version}, but safeview is tested with {', '.join(compiler.tested)}"
+    return version
 
 
 def _backend(gpus: selection.Gpus) -> tuple[str, list[compilers.Compiler]]:

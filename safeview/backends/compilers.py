@@ -5,6 +5,7 @@ import importlib
 import importlib.metadata
 import importlib.util
 import pkgutil
+import re
 import sys
 import warnings
 from collections.abc import Callable, Iterable
@@ -25,7 +26,13 @@ class Compiler(NamedTuple):
     tested: tuple[str, ...]
 
 
-NUMBA_CUDA = Compiler("numba-cuda", "numba_cuda", "numba.cuda", "numba_cuda", ("0.30.4",))
+NUMBA_CUDA = Compiler(
+    "numba-cuda",
+    "numba_cuda",
+    "numba.cuda",
+    "numba_cuda",
+    ("0.28.2", "0.29.0", "0.30.0", "0.30.1", "0.30.2", "0.30.3", "0.30.4"),
+)
 MLIR = Compiler("numba-cuda-mlir", "numba_cuda_mlir", "numba_cuda_mlir", "mlir", ("0.6.1",))
 COMPILERS = (NUMBA_CUDA, MLIR)
 
@@ -65,25 +72,44 @@ def imported() -> list[Compiler]:
 def usable() -> list[Compiler]:
     """Raises if the only ones that are installed cannot work."""
     found = [each for each in COMPILERS if importlib.util.find_spec(each.package)]
-    if NUMBA_CUDA in found:
-        try:
-            check_versions(*map(importlib.metadata.version, (NUMBA_CUDA.name, "numpy")))
-        except RuntimeError:
-            if MLIR not in found or requested_compiler() == NUMBA_CUDA.name:
-                raise
-            return [MLIR]
-    return found
+    working = [each for each in found if not conflict_of(each)]
+    for each in found:
+        if each not in working and (not working or requested_compiler() == each.name):
+            raise RuntimeError(conflict_of(each))
+    return working
 
 
-def check_versions(numba_cuda: str, numpy: str) -> None:
-    if _minor(numba_cuda) <= (0, 30) and _minor(numpy) >= (2, 5):
-        raise RuntimeError(
-            f"numba-cuda {numba_cuda} does not work with NumPy {numpy}; run pip install 'numpy<2.5'"
-        )
+def conflict_of(compiler: Compiler, must_compile: bool = True) -> str | None:
+    """Why an installed compiler cannot work here, and the pip command that mends it.
+
+    pip allows these combinations, because the compilers do not declare these bounds.
+    """
+    try:
+        version, numba, numpy = map(importlib.metadata.version, (compiler.name, "numba", "numpy"))
+    except importlib.metadata.PackageNotFoundError:
+        return None
+    remedies = {}
+    if compiler == NUMBA_CUDA:
+        # It fails at import, since Numba has moved its types for dates.
+        if _release(version) < (0, 30, 4) and _release(numba) >= (0, 66):
+            remedies[f"Numba {numba}"] = f"'{compiler.name}=={compiler.tested[-1]}'"
+        # Its compiler uses `np.row_stack`, which has gone. Its simulator does not.
+        if must_compile and _release(version) < (0, 31) and _release(numpy) >= (2, 5):
+            remedies[f"NumPy {numpy}"] = "'numpy<2.5'"
+    elif _release(numpy) < (2,):
+        # With Numba named, pip picks a NumPy that it allows.
+        remedies[f"NumPy {numpy}"] = f"'numpy>=2' 'numba=={numba}'"
+    if not remedies:
+        return None
+    return (
+        f"{compiler.name} {version} does not work with {' or '.join(remedies)}; "
+        f"run pip install {' '.join(remedies.values())}"
+    )
 
 
-def _minor(version: str) -> tuple[int, ...]:
-    return tuple(int(part) for part in version.split(".")[:2])
+def _release(version: str) -> tuple[int, ...]:
+    """The first three numbers, as in (0, 66, 0) for 0.66.0rc1."""
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
 
 
 @functools.cache
