@@ -1,4 +1,4 @@
-"""Named, bounds-checked array viewers for Numba CUDA and CuPy kernels."""
+"""Named, bounds-checked array viewers for Numba CUDA kernels."""
 
 import importlib
 import os

@@ -44,6 +44,8 @@ def test_report_of_the_first_program(backend):
             "grid_dim": (4, 1, 1) if backend.is_gpu else None,
             "block_dim": (256, 1, 1) if backend.is_gpu else None,
             "threads": 1,
+            "mixed_shapes": False,
+            "lost_update": False,
             "related": (),
         }
     ]

@@ -87,3 +87,17 @@ def test_no_shadow_while_such_a_gpu_captures_a_graph(calls_without_pools, monkey
     monkeypatch.setattr(driver, "is_capturing", lambda stream: True)
     with check_memory.shadow_memory(64, 7) as address:
         assert (address, calls_without_pools) == (0, ["cuMemAllocAsync"])
+
+
+def test_a_kernel_that_fails_to_link_is_linked_once():
+    kernel, attempts = Kernel(), []
+
+    def link():
+        attempts.append(1)
+        raise RuntimeError("ptxas says no")
+
+    kernel.cubin = link
+    for _ in range(2):
+        with pytest.raises(RuntimeError, match="ptxas says no"):
+            CudaKernel._load(kernel)
+    assert attempts == [1]

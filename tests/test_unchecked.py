@@ -150,6 +150,9 @@ def test_the_kernels_of_cupy(tmp_path):
 
         jitted[1, 1](out)
         cupyx.scipy.ndimage.uniform_filter(cupy.sort(out + 1), 2)
+        table = cupy.ones((2048, 2), int)
+        (table > 0).ravel().nonzero(), table.cumsum(0), table.T @ table, table.ravel().partition(3)
+        table[table > 0], table.var(0), cupy.convolve(out, out), cupy.random.default_rng().random(2)
         print(total(out), isinstance(function, cupy.RawKernel))
         """
     result = run_program(tmp_path, source)

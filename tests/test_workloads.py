@@ -16,7 +16,8 @@ import safeview as sv
 def test_they_compile_to_ptx_that_can_stop_a_thread(name):
     build = compile_kernel(cuda.jit(getattr(workloads, name)), *ARGUMENTS[name])
     assert "exit;" in ptx_of(build)
-    assert not build.kernel.waits
+    # Its `while` loops branch on what they read next to a barrier, as a spin could.
+    assert build.kernel.waits == (name == "bitonic")
 
 
 @pytest.mark.parametrize("name", workloads.MAIN)

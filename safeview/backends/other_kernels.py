@@ -3,7 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import Any
 
 from ..faults import Unchecked
@@ -61,8 +61,16 @@ def _hook_or_list(
 
 
 def _hook_cupy(cupy: Any, listener: Listener) -> None:
+    plain = {name: getattr(cupy, name) for name in _CUPY_CLASSES}
     for name, method in _CUPY_CLASSES.items():
-        setattr(cupy, name, _listing_class(getattr(cupy, name), method, listener))
+        setattr(cupy, name, _listing_class(plain[name], method, listener))
+    # CuPy's Cython code makes kernels through `cupy` too, as for `cumsum`. It has no frames, so
+    # they would pass for the program's. It gets a `cupy` that still has the plain classes.
+    for_cython = ModuleType("cupy")
+    vars(for_cython).update(plain, __getattr__=functools.partial(getattr, cupy))
+    for name, module in list(sys.modules.items()):
+        if name.startswith("cupy._core._routines_") and vars(module).get("cupy") is cupy:
+            vars(module)["cupy"] = for_cython
 
 
 class _StandIn(type):

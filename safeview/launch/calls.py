@@ -8,7 +8,7 @@ from ..backends import allocators
 from ..checks import NONE, Checks, parse
 from ..errors import KernelError
 from ..instrument.closures import Closure
-from ..instrument.problems import Failure
+from ..instrument.problems import Failure, UnsupportedCompiler
 from ..labels import current_label, users_frame
 from ..memory import Memory, is_array
 from ..runtime import layout, ledger, observer, shutdown
@@ -129,8 +129,11 @@ class Call:
             )
             try:
                 made = build.build(target, request, builds.state[0])
-            except Failure as failure:
-                builds.failure = Failure(failure.reason, failure.places, None)
+            except UnsupportedCompiler:
+                raise
+            except Exception as error:
+                # Only its text is kept, since its traceback holds this launch's arrays.
+                builds.failure = Failure(str(error) or type(error).__name__, [], None)
                 thaw(self.closure)
                 raise
             announce(self.closure, made.table)

@@ -50,6 +50,7 @@ class CudaKernel(ABC):
         self._loaded: dict[int, Loaded] = {}
         # One GPU's thread may link again while another's is loading.
         self._lock = threading.RLock()
+        self._link_failure: str | None = None
 
     def loaded(self, context_id: int) -> Loaded:
         """In the current context."""
@@ -68,7 +69,18 @@ class CudaKernel(ABC):
                 self._relink(limit)
                 self._loaded.clear()
 
+    def _link(self) -> None:
+        """A whole-program run goes on after a failure, and must not pay for it at each launch."""
+        if self._link_failure is not None:
+            raise RuntimeError(self._link_failure)
+        try:
+            self.cubin()
+        except Exception as error:
+            self._link_failure = str(error)
+            raise
+
     def _load(self) -> Loaded:
+        self._link()
         module = self._load_module()
         module.setup()
         loaded = module.get_function(self.name)
