@@ -151,3 +151,35 @@ def test_a_process_that_dies_while_it_writes_blocks_no_other():
     assert run_python("-c", source).returncode == -signal.SIGKILL
     journal.Writer(made, "").write({"after": True})
     assert list(journal.Reader(made, "").new_events()) == [{"after": True, "branch": ""}]
+
+
+def test_a_report_to_standard_output_adds_to_a_log(tmp_path):
+    script = write_program(tmp_path, "print('during')")
+    with (tmp_path / "log").open("wb", buffering=0) as log:
+        log.write(b"before\n")
+        command = [sys.executable, "-m", "safeview", "run", "--json=/dev/stdout", script]
+        subprocess.run(command, cwd=tmp_path, stdout=log, check=True)
+        log.write(b"after")
+    before, during, *report, after = (tmp_path / "log").read_text().splitlines()
+    assert (before, during, after) == ("before", "during", "after")
+    assert json.loads("".join(report))["faults"] == []
+
+
+@pytest.mark.parametrize("owner", ["enable", "pytest"])
+def test_the_report_has_a_fault_before_its_owner_dies(tmp_path, owner):
+    source = f"""
+        def test_it():
+            try:
+                {FAULT.strip()}; cuda.synchronize()
+            finally:
+                os._exit(0)
+        """
+    name = write_program(tmp_path, source, "test_it.py")
+    if owner == "enable":
+        start = "import safeview; safeview.enable(json='r.json'); import test_it; test_it.test_it()"
+        run_python("-c", start, cwd=tmp_path)
+    else:
+        plugin = ("-p", "safeview.pytest_plugin", "--safeview-json=r.json")
+        run_python("-m", "pytest", *plugin, name, cwd=tmp_path)
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert ([fault["index"] for fault in report["faults"]], "cut_short" in report) == ([[4]], True)

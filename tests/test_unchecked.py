@@ -200,3 +200,14 @@ def test_the_kernels_of_triton_and_cuda_core(tmp_path):
     result = run_program(tmp_path, source)
     assert (result.returncode, result.stdout) == (0, "[1.0, 1.0]\n"), result.stderr
     assert listed(result) == [("a kernel of Triton", "ones"), ("a kernel of cuda.core", "launch")]
+
+
+def test_a_program_that_turns_the_checks_off(tmp_path):
+    result = run_program(tmp_path, "os.environ['SAFEVIEW'] = 'off'; fill[1, 1](np.zeros(1))")
+    assert listed(result) == [("the whole kernel (its process has SAFEVIEW=off)", "fill")]
+    assert result.report["checked"] == {"launches": 0, "kernels": 0, "sites": 0}
+
+
+def test_a_module_that_only_shares_a_librarys_name(tmp_path):
+    (tmp_path / "warp.py").write_text("SIZE = 32")
+    assert listed(run_program(tmp_path, "import warp")) == []

@@ -52,6 +52,8 @@ def _hook_or_list(
     name: str, title: str, hook: Callable[[Any, Listener], None] | None, listener: Listener
 ) -> None:
     module = sys.modules[name]
+    if name == "warp" and not (hasattr(module, "__path__") or hasattr(module, "launch")):
+        return  # A program may well have a warp.py of its own.
     try:
         if hook is not None:
             return hook(module, listener)

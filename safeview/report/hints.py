@@ -38,10 +38,10 @@ def _missing_order(fault: Fault) -> str:
         if other.access == fault.access:
             return f"The entries at positions {first} and {second} of the map are equal."
     if fault.lost_update:
-        method = "cuda.atomic.add" if fault.iteration is None else ".atomic_add()"
+        prefix = "cuda.atomic." if fault.iteration is None else ".atomic_"
         return (
             "Both threads update this element, so one update can be lost; "
-            f"use an atomic, such as {method}."
+            f"use an atomic, such as {prefix}add or {prefix}max."
         )
     if fault.iteration is not None:
         return "The indices of a for_each run in any order; use an atomic, or two launches."

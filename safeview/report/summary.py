@@ -47,7 +47,9 @@ def summarise(
         lines.append(f"{paint(fault.severity, fault.severity)}: {line}")
     lines += describe_losses(findings.losses)
     if findings.lost_events:
-        lines.append(f"The run's journal is full; not shown: {count(findings.lost_events, 'find')}")
+        lines.append(
+            f"The run's journal is full; not shown: {count(findings.lost_events, 'result')}"
+        )
     for item in findings.unchecked:
         where = f"{path(item.file)}:{item.line}, in {item.kernel!r}"
         lines.append(f"{paint('not checked', 'warning')}: {printable(item.note)} ({where})")

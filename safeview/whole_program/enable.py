@@ -43,7 +43,7 @@ def enable(
     if _session is not None:
         _finish(os.getpid())
     _session = session.start(options, json, prints="unraised")
-    join_run()
+    join_run().after_new_fault = _session.save_new_faults
     if is_first:
         atexit.register(_at_exit, os.getpid())
         if selection.uses_simulator():

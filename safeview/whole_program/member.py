@@ -9,7 +9,7 @@ import threading
 import time
 import traceback
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -23,12 +23,15 @@ from ..errors import KernelError
 from ..faults import Fault, Groups, Losses, Order, Unchecked
 from ..report import text
 from ..runtime import ledger, observer, shutdown
-from ..settings import RUN_VARIABLE
+from ..settings import RUN_VARIABLE, checks_enabled
 from .journal import Event, Journal, Writer
 from .options import Options
 
 WATCH_SECONDS = 0.1
+# Each save writes the whole report, which would take minutes for thousands of faults.
+MOST_SAVES = 100
 NEEDS_GPU = "safeview: this program uses CuPy, which needs a GPU; the simulator cannot stand in."
+_TURNED_OFF = "the whole kernel (its process has SAFEVIEW=off)"
 
 
 class Member(observer.Observer):
@@ -49,15 +52,20 @@ class Member(observer.Observer):
     def begin_process(self) -> None:
         """Also after a fork, since each process counts its own launches."""
         self._writer = self._journal and Writer(self._journal, self._branch)
+        # Set by the run's owner, if it is this process.
+        self.after_new_fault: Callable[[], None] = lambda: None
 
     def launched(self) -> None:
-        if self._writer:
+        if self._writer and checks_enabled():
             self._writer.count_launch()
         if ledger.devices:
             _watch_devices()
 
     def checked(self, kernel: observer.Key, sites: Iterable[observer.Key]) -> None:
-        if self._is_news((kernel, frozenset(sites))):
+        if not checks_enabled():  # The program has set the variable, for itself or for a child.
+            file, line, name = kernel
+            self.unchecked(Unchecked(_TURNED_OFF, file, line, str(name), str(name)))
+        elif self._is_news((kernel, frozenset(sites))):
             self._write({"kernel": kernel, "sites": list(sites)})
 
     def unchecked(self, item: Unchecked) -> None:
@@ -84,6 +92,8 @@ class Member(observer.Observer):
             self._write(event, is_repeat=not is_new)
         if is_suppressed:
             return False
+        if is_new and len(self._groups) <= MOST_SAVES:
+            self.after_new_fault()
         is_raised = is_error and not self.options.keep_going
         # No summary will show what this process finds, so it must say so and fail by itself.
         is_alone = self._journal is None or self._journal.is_over
@@ -123,16 +133,17 @@ class Member(observer.Observer):
             self._writer.write(event, is_repeat)
 
 
-def join_run() -> None:
+def join_run() -> Member:
     """Joins the run that the environment describes."""
     run = json.loads(os.environ[RUN_VARIABLE])
     journal, options = Journal.open(*run["journal"]), Options(**run["options"])
-    observer.current = Member(journal, run["branch"], options, run["prints"])
+    member = observer.current = Member(journal, run["branch"], options, run["prints"])
     _install_hooks()
     if "init" in observer.current.checks:
         from ..backends import allocators
 
         allocators.poison_new_arrays()
+    return member
 
 
 def needs_cupy(error: BaseException) -> bool:

@@ -7,7 +7,8 @@ import shutil
 from pathlib import Path
 
 _RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
-_OPEN_STREAMS = ("/dev/std", "/dev/fd/", "/proc/")
+_STANDARD_STREAMS = {"/dev/stdout": 1, "/dev/stderr": 2}
+_DESCRIPTOR_FOLDERS = ("/dev/fd", "/proc/self/fd")
 # The file is writable, but its folder is not, or it is mounted into a container by itself.
 _CANNOT_REPLACE = (errno.EACCES, errno.EBUSY, errno.EPERM, errno.EROFS)
 
@@ -24,15 +25,21 @@ class ReportFile:
         if path.endswith(".py"):
             raise ValueError(f"the JSON report would overwrite the Python file {pattern!r}")
         is_special = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-        # A pipe or a device can only be written once.
-        self.is_stream = is_special or path.startswith(_OPEN_STREAMS)
+        folder, name = os.path.split(path)
+        is_numbered = folder in _DESCRIPTOR_FOLDERS and name.isdecimal()
+        self._descriptor = int(name) if is_numbered else _STANDARD_STREAMS.get(path)
+        # A pipe, a device or a stream that others write to can only be written once.
+        self.is_stream = is_special or self._descriptor is not None
         self._path = Path(path if self.is_stream else os.path.realpath(path))
-        if (self.is_stream or os.path.exists(path)) and not os.access(path, os.W_OK):
+        if self._descriptor is None and os.path.exists(path) and not os.access(path, os.W_OK):
             raise self._refusal(os.strerror(errno.EACCES))
 
     def write(self, text: str) -> None:
         try:
-            if self.is_stream or not self._replace(text):
+            if self._descriptor is not None:  # Opening it anew would wipe a redirected log.
+                with open(self._descriptor, "w", encoding="utf-8", closefd=False) as stream:
+                    stream.write(text)
+            elif self.is_stream or not self._replace(text):
                 self._path.write_text(text, "utf-8")
         except OSError as error:
             raise self._refusal(error.strerror) from None

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import sys
+import threading
 import warnings
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -37,6 +38,10 @@ class Session:
         self._is_outermost = not branch
         self._reader = Reader(journal, branch)
         self._findings = Findings()
+        # Any of the program's threads may find a fault, and then saves the report.
+        self._lock = threading.RLock()
+        self._saved_faults = 0
+        self._has_finished = False
         # By the id of the process: what its uncaught exception means for the run.
         self._uncaught: dict[int, str] = {}
 
@@ -58,12 +63,13 @@ class Session:
     def catch_up(self) -> Findings:
         """Reads the journal, and returns what was new in it."""
         news = Findings()
-        for event in self._reader.new_events():
-            if "uncaught" in event:
-                self._uncaught[event["process"]] = event["uncaught"]
-            else:
-                _add(news, event)
-                _add(self._findings, event)
+        with self._lock:
+            for event in self._reader.new_events():
+                if "uncaught" in event:
+                    self._uncaught[event["process"]] = event["uncaught"]
+                else:
+                    _add(news, event)
+                    _add(self._findings, event)
         return news
 
     def cut_short(self, reason: str) -> None:
@@ -77,18 +83,20 @@ class Session:
 
     def save_new_faults(self) -> None:
         """For when we may be killed without notice, as by `MPI_Abort`."""
-        if self.catch_up().groups:
-            with contextlib.suppress(ValueError):  # `finish` tries again, and says what is wrong.
+        with self._lock, contextlib.suppress(ValueError):  # `finish` will say what is wrong.
+            if len(self.findings().groups) != self._saved_faults:
+                self._saved_faults = len(self._findings.groups)
                 self.save_unfinished()
 
     def save_unfinished(self) -> None:
-        if self._report is not None and not self._report.is_stream:
+        if self._report is not None and not (self._report.is_stream or self._has_finished):
             unfinished = replace(self.findings(), cut_short="the run had not ended yet")
             self._report.write(json_report.dumps(unfinished))
 
     def finish(self) -> int:
         """Writes the report. Returns the exit status that the run calls for, or 0."""
-        findings, options = self.findings(), self._options
+        with self._lock:
+            findings, options, self._has_finished = self.findings(), self._options, True
         if self._is_outermost:
             self._journal.end()
         has_failed = (
