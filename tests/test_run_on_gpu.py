@@ -180,3 +180,15 @@ def test_pytorch_works_as_before_with_its_waits_hooked(tmp_path):
     result = run_program(tmp_path, source)
     assert (result.returncode, result.stdout) == (0, "True [2, 2] 3\n"), result.stderr
     assert result.report["unchecked"] == []
+
+
+@pytest.mark.not_in_mlir("link at a kernel's first launch")
+def test_a_kernel_is_linked_once(tmp_path):
+    source = """
+        from numba.cuda.codegen import CUDACodeLibrary as Library
+        link = Library._link_all
+        Library._link_all = lambda *args, **keywords: print("link") or link(*args, **keywords)
+        for _ in range(2):
+            fill[1, 1](np.zeros(1))
+        """
+    assert run_program(tmp_path, source).stdout == "link\n"

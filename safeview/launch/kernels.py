@@ -240,66 +240,58 @@ def _prepare_on_gpu(
     kernel: Any, config: Any, args: Any, is_implicit: bool, checks: Checks
 ) -> Prepared:
     cuda, stream, host = load("cuda"), stream_handle(config.stream or 0), hooks_of(kernel).host
-    staged = cuda.GpuStaging(stream, is_queued=host.uses_dlpack)
-    try:
-        start, signature = _gpu_launch(kernel, config, args, is_implicit, checks, stream, staged)
-    except BaseException:
-        staged.release()
-        raise
-    if staged.arrays:
-        start = _with_staging(start, staged)
-    if not kernel.targetoptions.get("debug"):
-        return Prepared(start, staged.waits, signature)
-
-    def start_and_wait() -> None:
-        start()
-        cuda.wait_for(stream)
-        cuda.wait_for(0)  # Numba reads the kernel's status there.
-
-    return Prepared(start_and_wait, True, signature)
-
-
-def _gpu_launch(
-    kernel: Any,
-    config: Any,
-    args: Any,
-    is_implicit: bool,
-    checks: Checks,
-    stream: int,
-    staged: Staging,
-) -> tuple[Callable[[], None], tuple[Any, ...]]:
-    """Returns what starts the kernel, and the types of its arguments."""
-    cuda, ordered = load("cuda"), args
-    key = plan = None
+    key = plan = staged = None
+    ordered = args
     if closure := settled_closure(kernel):
         key, plan, owners = plans.look_up(closure, args, is_implicit, checks)
-    if plan is None:
-        gpu = cuda.current_device()
-        call = make_call(kernel, args, staged.to_device, is_implicit, checks)
-        target = gpu.target(compilers.of_dispatcher(kernel))
-        plan = plans.remember(key, plans.Plan(call, gpu, target))
-        ordered = (*args, *filter(holds_viewer, call.slots))
-        args, owners = call.leaves, call.owners
-    build = plan.build
-    function = build.kernel.loaded(plan.gpu.context_id).function
-    shape: tuple[int, ...]
+    try:
+        if plan is None:
+            gpu, staged = cuda.current_device(), cuda.GpuStaging(stream, host.uses_dlpack)
+            call = make_call(kernel, args, staged.to_device, is_implicit, checks)
+            target = gpu.target(compilers.of_dispatcher(kernel))
+            plan = plans.remember(key, plans.Plan(call, gpu, target))
+            ordered = (*args, *filter(holds_viewer, call.slots))
+            args, owners = call.leaves, call.owners
+        build, shape = plan.build, _shape(config, plan, stream)
+        cuda.order_like_compiler(ordered, stream, host)
+        if is_implicit:
+            # A program written for Numba expects its arrays to be freed when it drops them.
+            owners = staged.arrays if staged else []
+        origin = origin_of(build.table, plan.names)
+        if checks:
+            start = watches.gpu_launch(call, plan, shape, (), origin, owners)
+        else:
+            packed = build.packer.pack(plan.packed_arrays, args, ())
+            start = functools.partial(plan.gpu.launch, build.kernel, shape, packed, origin, owners)
+    except BaseException:
+        if staged:
+            staged.release()
+        raise
+    if staged:
+        start = _with_staging(start, staged)
+    if kernel.targetoptions.get("debug"):
+        return Prepared(_with_wait(start, stream), True, build.signature)
+    return Prepared(start, bool(staged and staged.waits), build.signature)
+
+
+def _shape(config: Any, plan: plans.Plan, stream: int) -> tuple[int, ...]:
+    """The driver's launch configuration. It loads the kernel, which can still refuse it."""
+    function = plan.build.kernel.loaded(plan.gpu.context_id).function
     if hasattr(config, "ntasks"):
-        block = config.thread_per_block or cuda.best_block_size(function, config.sharedmem)
-        shape = (-(-config.ntasks // block), 1, 1, block, 1, 1, config.sharedmem, stream)
-    else:
-        shape = (*config.griddim, *config.blockdim, config.sharedmem, stream)
-        shape += getattr(config, "cluster", None) or ()
-    cuda.order_like_compiler(ordered, stream, hooks_of(kernel).host)
-    if is_implicit:
-        # A program written for Numba expects its arrays to be freed when it drops them.
-        owners = staged.arrays
-    origin = origin_of(build.table, plan.names)
-    if checks:
-        start = watches.gpu_launch(call, plan, shape, (), origin, owners)
-    else:
-        packed = build.packer.pack(plan.packed_arrays, args, ())
-        start = functools.partial(plan.gpu.launch, build.kernel, shape, packed, origin, owners)
-    return start, build.signature
+        block = config.thread_per_block or load("cuda").best_block_size(function, config.sharedmem)
+        return (-(-config.ntasks // block), 1, 1, block, 1, 1, config.sharedmem, stream)
+    cluster = getattr(config, "cluster", None) or ()
+    return (*config.griddim, *config.blockdim, config.sharedmem, stream, *cluster)
+
+
+def _with_wait(start: Callable[[], None], stream: int) -> Callable[[], None]:
+    def start_and_wait() -> None:
+        start()
+        # With `debug=True`, Numba reads the kernel's status on the default stream.
+        for each in (stream, 0):
+            load("cuda").wait_for(each)
+
+    return start_and_wait
 
 
 def _prepare_on_simulator(

@@ -69,19 +69,18 @@ class CudaKernel(ABC):
                 self._relink(limit)
                 self._loaded.clear()
 
-    def _link(self) -> None:
+    def _link(self) -> Any:
         """A whole-program run goes on after a failure, and must not pay for it at each launch."""
         if self._link_failure is not None:
             raise RuntimeError(self._link_failure)
         try:
-            self.cubin()
+            return self.cubin()
         except Exception as error:
             self._link_failure = str(error)
             raise
 
     def _load(self) -> Loaded:
-        self._link()
-        module = self._load_module()
+        module = self._load_module(self._link())
         module.setup()
         loaded = module.get_function(self.name)
         function = driver.function_of(int(loaded.handle))
@@ -94,10 +93,10 @@ class CudaKernel(ABC):
 
     @abstractmethod
     def cubin(self) -> Any:
-        """As an `ObjectCode` of cuda.core."""
+        """As an `ObjectCode` of cuda.core, for the current GPU."""
 
     @abstractmethod
-    def _load_module(self) -> Any:
+    def _load_module(self, cubin: Any) -> Any:
         """Into the compiler's current context, which unloads it when it is reset."""
 
     @abstractmethod

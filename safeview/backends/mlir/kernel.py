@@ -51,10 +51,10 @@ class MlirKernel(CudaKernel):
     def cubin(self) -> Any:
         return ObjectCode.from_cubin(self._linked.metadata["cubin"])
 
-    def _load_module(self) -> Any:
+    def _load_module(self, cubin: Any) -> Any:
         setup = self._linked.metadata["setup_callbacks"]
         teardown = self._lowerings[0]._teardown_callbacks
-        return cuda.current_context().create_module_image(self.cubin(), setup, teardown)
+        return cuda.current_context().create_module_image(cubin, setup, teardown)
 
     def _relink(self, max_registers: int | None) -> None:
         root, target = self._lowerings[0], self._root.twin.program.target

@@ -63,12 +63,12 @@ class NumbaCudaKernel(CudaKernel):
         return self.library.get_asm_str(self._compute_capability)
 
     def cubin(self) -> Any:
-        return self.library.get_cubin(self._compute_capability)
+        return self.library.get_cubin()
 
-    def _load_module(self) -> Any:
+    def _load_module(self, cubin: Any) -> Any:
         library = self.library
         return cuda.current_context().create_module_image(
-            library.get_cubin(), library._setup_functions, library._teardown_functions
+            cubin, library._setup_functions, library._teardown_functions
         )
 
     def _relink(self, max_registers: int) -> None:
