@@ -102,3 +102,19 @@ def test_the_result_of_arithmetic_on_arrays_is_checked(tmp_path):
         """
     (fault,) = run_program(tmp_path, source, **SIMULATOR).report["faults"]
     assert (fault["kind"], fault["array"]) == ("out-of-bounds", "total")
+
+
+@pytest.mark.parametrize(
+    ("body", "config", "reason"),
+    [
+        ("a[0]", "1, (32, 64)", "a block has 2,048 threads"),
+        ("a[0]", "(1, 65536), 1", "the grid is (1, 65536, 1)"),
+        ("cuda.shared.array(100_000, np.float64)", "1, 2", "shared arrays take 800,000 bytes"),
+        ("np.zeros(3).sum()", "1, 1", "cannot allocate with np.zeros"),
+    ],
+)
+def test_what_every_gpu_refuses(tmp_path, body, config, reason):
+    source = f"cuda.jit(lambda a: {body})[{config}](np.zeros(1))"
+    result = run_program(tmp_path, source, **SIMULATOR)
+    assert (result.returncode, result.report["checked"]["launches"]) == (1, 0)
+    assert reason in result.stderr

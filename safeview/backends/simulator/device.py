@@ -17,6 +17,7 @@ from ...runtime.decode import Origin
 from ...runtime.sites import Site
 from ...suppressions import Wrapping
 from ...viewers import Argument, RecordArgument
+from . import refusals
 from .arrays import Record, checked_array, for_kernel
 from .device_api import DeviceApi
 from .elements import MOST_SITES, Elements
@@ -43,6 +44,7 @@ def launch(
 ) -> None:
     """`values` holds `own` arguments, then the slots. The origin's table gets the sites."""
     grid, block, shared_bytes = config
+    refusals.check_launch(grid, block)
     form = race.choose_format(MOST_SITES, math.prod(block), math.prod(grid), [race.BLOCK_CLOCK])
     origin = origin and origin._replace(stamp_format=form)
     monitor = Monitor(origin, mode.negative, mode.wrapping, grid, block)

@@ -14,6 +14,7 @@ from numba.cuda.simulator.kernelapi import FakeCUDAAtomic, FakeCUDALocal, FakeCU
 
 from ...runtime.sites import SHARED_MISFIT, Declaration
 from ..compilers import MLIR
+from . import refusals
 from .arrays import checked_array
 from .monitor import Dims, Monitor, steps_from
 from .subscripts import is_run_time_extent
@@ -133,6 +134,8 @@ class DeviceApi(FakeCUDAModule):
         elif key in self._shared_arrays:
             array = self._shared_arrays[key]
         else:
+            declared = self._shared_arrays | {key: array}
+            refusals.check_static_shared(sum(each.nbytes for each in declared.values()))
             array = self._shared_arrays.setdefault(key, self._as_new(array))
         return checked_array(array, self._monitor, 0, _declaration(caller, is_local=False))
 

@@ -13,6 +13,7 @@ from ..patching import call_after
 from ..plain_numba import Router
 from .device_api import add_stubs, needs_gpu
 from .mlir_imports import lacks
+from .refusals import LARGEST_BLOCK, LARGEST_GRID, MOST_THREADS
 
 FakeKernel = kernels.FakeCUDAKernel
 
@@ -21,11 +22,11 @@ _DEVICE_ATTRIBUTES = {
     "name": "SIMULATOR",
     "WARP_SIZE": 32,
     "MULTIPROCESSOR_COUNT": 1,
-    "MAX_THREADS_PER_BLOCK": 1024,
+    "MAX_THREADS_PER_BLOCK": MOST_THREADS,
     "MAX_THREADS_PER_MULTI_PROCESSOR": 2048,
     "MAX_SHARED_MEMORY_PER_BLOCK": 48 * 1024,
-    **{f"MAX_BLOCK_DIM_{axis}": n for axis, n in zip("XYZ", (1024, 1024, 64), strict=True)},
-    **{f"MAX_GRID_DIM_{axis}": n for axis, n in zip("XYZ", (2**31 - 1, 65535, 65535), strict=True)},
+    **{f"MAX_BLOCK_DIM_{axis}": n for axis, n in zip("XYZ", LARGEST_BLOCK, strict=True)},
+    **{f"MAX_GRID_DIM_{axis}": n for axis, n in zip("XYZ", LARGEST_GRID, strict=True)},
 }
 
 

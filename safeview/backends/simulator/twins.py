@@ -18,6 +18,7 @@ from ...instrument.rewrite import call_signature, stand_in
 from ...memory import is_instance_of
 from ...report.text import helper_note
 from ..compilers import MLIR
+from . import refusals
 from .arrays import for_kernel
 from .device_api import DeviceApi
 from .monitor import Monitor
@@ -100,6 +101,8 @@ class Twins:
             raise TypeError(algorithms.host_only(value))
         if isinstance(value, ModuleType) and value.__name__ in ("numba", MLIR.module):
             return _Overlay(value, {"cuda": self._api})
+        if value is np:
+            return _Overlay(np, refusals.in_numpy())
         if self._makes_nans and value is math:
             return _Overlay(math, {each.__name__: _IEEE[each] for each in _IEEE})
         if self._makes_nans and isinstance(value, BuiltinFunctionType) and value in _IEEE:
