@@ -22,7 +22,7 @@ def read_table() -> tuple[list[str], dict[str, list[float]]]:
 def main() -> None:
     tools, ratios = read_table()
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "safeview"})
-    figure, axes = plt.subplots(figsize=(8, 4.5), layout="constrained")
+    figure, axes = plt.subplots(figsize=(8, 5.5), layout="constrained")
     columns = np.transpose(list(ratios.values()))
     for tool, column, colour, marker in zip(tools, columns, COLOURS, "oxsD+", strict=False):
         axes.plot(column, list(ratios), marker, color=colour, label=tool)
@@ -32,7 +32,7 @@ def main() -> None:
     axes.set_xlabel("Kernel time over that of the same kernel unchecked")
     axes.invert_yaxis()
     axes.grid(axis="y", color="0.9")
-    figure.legend(loc="outside upper center", ncols=len(tools), frameon=False)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False)
     figure.savefig(PAGE.with_suffix(".svg"), metadata={"Date": None, "Creator": None})
 
 
