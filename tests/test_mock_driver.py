@@ -10,6 +10,7 @@ import pytest
 from safeview.backends.cuda import check_memory, device, driver
 from safeview.backends.cuda.driver import Result
 from safeview.backends.cuda.kernel import CudaKernel, Loaded
+from safeview.runtime import ledger, observer
 
 SUCCESS = Result.CUDA_SUCCESS
 
@@ -101,3 +102,19 @@ def test_a_kernel_that_fails_to_link_is_linked_once():
         with pytest.raises(RuntimeError, match="ptxas says no"):
             CudaKernel._load(kernel)
     assert attempts == [1]
+
+
+@pytest.mark.parametrize("result", [Result.CUDA_ERROR_ILLEGAL_ADDRESS, Result.CUDA_ERROR_UNKNOWN])
+def test_only_a_crash_is_passed_over_at_the_end(monkeypatch, result):
+    failing, reasons = gpu(1), []
+    failing._context, failing._flag, failing._log = None, [0, 0], SimpleNamespace(tickets={})
+    monkeypatch.setattr(device, "_devices", {1: failing})
+    monkeypatch.setattr(ledger, "devices", [failing])
+    monkeypatch.setattr(observer.current, "cut_short", reasons.append)
+    monkeypatch.setattr(driver.api, "cuCtxGetId", lambda context: (SUCCESS, 1))
+    monkeypatch.setattr(driver.api, "cuCtxPushCurrent", lambda context: (result,))
+    is_crash = result == Result.CUDA_ERROR_ILLEGAL_ADDRESS
+    with contextlib.nullcontext() if is_crash else pytest.raises(driver.error_class()):
+        ledger.wait_at_end()
+    assert reasons == [f"a kernel crashed its CUDA context with {result.name}"] * is_crash
+    monkeypatch.undo()  # Before the plugin waits for the devices.

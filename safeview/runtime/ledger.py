@@ -94,10 +94,14 @@ def collect(owner: Owner | None = None, waits: bool = True) -> KernelError | Non
 
 
 def wait_at_end() -> None:
-    """Waits for all launches, when there is no program left to take a driver's error."""
+    """Waits for all launches, when there is no program left to take the error of a crash."""
     for device in list(devices):
-        with contextlib.suppress(Exception):
+        try:
             device.wait(None)
+        except Exception:
+            # A crashed device has said so, and left the list. Any other error may hide a fault.
+            if device in devices:
+                raise
 
 
 def collect_at_end() -> KernelError | None:
