@@ -85,7 +85,7 @@ def is_array(value: Any) -> bool:
 
 
 def is_on_device(array: Any) -> bool:
-    """Unlike `describe`, it refuses no array."""
+    """It answers for any array, even one of a type for which `describe` raises an error."""
     is_hosted = isinstance(array, HostedDeviceArray) or _is_simulated(array)
     if is_instance_of(array, "torch", "Tensor"):
         return bool(array.is_cuda)

@@ -34,7 +34,7 @@ _CUPY_CLASSES = {
 
 
 def when_launched(listener: Listener) -> None:
-    """Once the program imports each library."""
+    """Tells `listener` of other libraries' kernels. Each library is hooked once it is imported."""
     if "cupy" in sys.modules:
         _list_earlier_cupy_kernels(listener)
     hooks = (

@@ -19,7 +19,7 @@ def call_after(owner: Any, name: str, callback: Callable[[], None]) -> None:
         callback()
         return result
 
-    replace(owner, name, followed)
+    _replace(owner, name, followed)
 
 
 def call_before(owner: Any, name: str, callback: Callable[[Any], None]) -> None:
@@ -31,11 +31,14 @@ def call_before(owner: Any, name: str, callback: Callable[[Any], None]) -> None:
         callback(first)
         return plain(first, *args, **kwargs)
 
-    replace(owner, name, preceded)
+    _replace(owner, name, preceded)
 
 
-def replace(owner: Any, name: str, value: Any) -> None:
-    """Also for a method of a class that is written in C or Cython, but not for an operator."""
+def _replace(owner: Any, name: str, value: Any) -> None:
+    """Like `setattr`, but it also works on a class that is written in C or Cython.
+
+    Such a class calls its operators, like `__add__`, directly, so those cannot be replaced.
+    """
     if isinstance(owner, type) and owner.__flags__ & _IMMUTABLE_TYPE:
         (attributes,) = gc.get_referents(vars(owner))
         attributes[name] = value

@@ -43,6 +43,7 @@ def look_up(
     """
     if checks:
         return None, None, []
+    # A plan depends on the suppressions, and each observer has its own.
     parts: list[Any] = [closure.key, variant, observer.current.negative, observer.current]
     owners: list[Any] = []
     for value in values:

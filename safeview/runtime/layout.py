@@ -18,7 +18,7 @@ SITE = SPACE + 3 + MAX_SPACE_RANK  # The site's number, with the array's rank ab
 TAG = SITE + 1  # The array's tag.
 MODES = SITE + 2  # Two bits an axis, from rules.bounds.
 DETAIL = MODES  # For an optional check: the allocating line, the other stamp, or the float's class.
-OWN_SHAPE = SITE + 3  # What the recorder looks for in an entry's SHAPE.
+OWN_SHAPE = SITE + 3  # A hash of the array's shape, to compare with an entry's SHAPE.
 AXES = SITE + 4  # An index and an extent for each axis.
 LANES = AXES + 2 * MAX_RANK  # Only in a kernel that syncs warps: see `race.is_unordered`.
 

@@ -41,7 +41,7 @@ class Device(Protocol):
         """Whether there may be a fault to catch up with. It costs next to nothing."""
 
     def watch(self) -> None:
-        """Catches up with any fault, from a thread that is not the program's."""
+        """Reads any new fault. A background thread calls it, in case the program is killed."""
 
 
 @dataclass

@@ -31,7 +31,7 @@ class Observer:
         warnings.warn_explicit(message, RuntimeWarning, item.file, item.line)
 
     def aborted(self, item: Unchecked) -> None:
-        """For a launch that did not run to its end. The program itself gets an exception."""
+        """Notes a launch that did not run to its end. No warning is needed: the launch raises."""
 
     def cut_short(self, reason: str) -> None:
         """Says that a part of the program never ran, and so was not checked."""

@@ -56,7 +56,7 @@ class Journal:
 
     @classmethod
     def open(cls, number: int, token: int) -> Self | None:
-        """None if the run is over, or is on another machine or in another container."""
+        """A run's journal, or None if the run has ended or is on another machine or container."""
         try:
             journal = cls(number)
         except OSError:
@@ -81,7 +81,10 @@ class Journal:
         self._words[_IS_OVER] = 1
 
     def append(self, event: Event, is_repeat: bool = False) -> memoryview:
-        """Returns the entry's count of launches. Repeats leave half of the room to other events."""
+        """Adds an entry, and returns its word for counting launches.
+
+        Repeats of a known fault stop once the journal is half full, so that new faults still fit.
+        """
         text = json.dumps(event).encode()
         text += b" " * (-len(text) % 8)
         length = len(text)
@@ -122,17 +125,17 @@ class Writer:
     """One process's access. Its events belong to a `branch`, such as a worker of pytest."""
 
     def __init__(self, journal: Journal, branch: str) -> None:
-        self.journal, self._branch = journal, branch
+        self._journal, self._branch = journal, branch
         self._lock = threading.Lock()
         self._launches: memoryview | None = None
 
     def write(self, event: Event, is_repeat: bool = False) -> None:
-        self.journal.append(event | {"branch": self._branch}, is_repeat)
+        self._journal.append(event | {"branch": self._branch}, is_repeat)
 
     def count_launch(self) -> None:
         with self._lock:
             if self._launches is None:
-                self._launches = self.journal.append({"branch": self._branch, "counter": True})
+                self._launches = self._journal.append({"branch": self._branch, "counter": True})
             self._launches[0] += 1
 
 

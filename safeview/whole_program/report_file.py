@@ -14,7 +14,7 @@ _CANNOT_REPLACE = (errno.EACCES, errno.EBUSY, errno.EPERM, errno.EROFS)
 
 
 class ReportFile:
-    """What it cannot do is a ValueError that names the file."""
+    """Where the JSON report goes. Any failure raises a ValueError that names the file."""
 
     def __init__(self, pattern: str) -> None:
         if pattern == "-":

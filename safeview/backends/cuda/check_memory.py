@@ -9,7 +9,7 @@ from . import driver
 from .driver import Result, api, check
 from .scratch import Scratch
 
-# The second is for a graph that is being captured on a GPU without memory pools.
+# NOT_SUPPORTED comes while a graph is being captured on a GPU that has no memory pools.
 _NO_ROOM = (Result.CUDA_ERROR_OUT_OF_MEMORY, Result.CUDA_ERROR_NOT_SUPPORTED)
 
 

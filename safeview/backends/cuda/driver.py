@@ -10,7 +10,7 @@ from .. import compilers
 Result = api.CUresult
 Attribute = api.CUdevice_attribute
 LEGACY_STREAMS = (0, 1)
-# With the one that each host thread has. Nothing can destroy these.
+# Stream 2 is each host thread's own default stream. A program cannot destroy any of these.
 DEFAULT_STREAMS = (*LEGACY_STREAMS, 2)
 # A kernel has crashed, and its context gives this result from then on.
 CRASHES = {

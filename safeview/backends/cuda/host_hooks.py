@@ -13,7 +13,7 @@ class HostHooks:
     def __init__(self, driver: Any, dispatcher_class: Any, uses_dlpack: bool) -> None:
         """A compiler that `uses_dlpack` does all the work of a launch on the launch's stream.
 
-        The other has the host wait instead: for its arguments' streams, and for each copy back.
+        One that does not makes the host wait for its arguments' streams and for each copy back.
         """
         self._driver, self._dispatcher_class = driver, dispatcher_class
         self.uses_dlpack, self.config = uses_dlpack, driver.config

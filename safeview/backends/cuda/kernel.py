@@ -18,7 +18,7 @@ _CARVEOUTS = {"default": -1, "maxl1": 0, "maxshared": 100}
 
 
 class Loaded:
-    """A kernel in one context. Each has a buffer of its own, guarded by its device's lock."""
+    """A kernel loaded into one context. The device's lock guards its buffer of parameters."""
 
     def __init__(self, function: Any, owner: Any, words: Sequence[int]) -> None:
         """`owner` keeps the driver's `function` loaded. `words` has each parameter's size."""
@@ -53,7 +53,7 @@ class CudaKernel(ABC):
         self._link_failure: str | None = None
 
     def loaded(self, context_id: int) -> Loaded:
-        """In the current context."""
+        """The kernel in the current context, which has this id. It is loaded at first use."""
         if found := self._loaded.get(context_id):
             return found
         with self._lock, driver.beside_captures():
@@ -70,7 +70,7 @@ class CudaKernel(ABC):
                 self._loaded.clear()
 
     def _link(self) -> Any:
-        """A whole-program run goes on after a failure, and must not pay for it at each launch."""
+        """Remembers a failed link, or a program that goes on would link again at each launch."""
         if self._link_failure is not None:
             raise RuntimeError(self._link_failure)
         try:

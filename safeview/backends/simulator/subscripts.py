@@ -12,7 +12,7 @@ from numba.core.errors import NumbaError, UnsupportedBytecodeError
 from ...instrument.algorithms import SEQUENTIAL
 from ...instrument.columns import columns_of, keeping_columns
 from ...instrument.source import SourceMap
-from ...instrument.updates import find_updates
+from ...instrument.updates import Position, find_updates
 from ...instrument.waits import find_hand_overs
 from .shapes import RunTimeValues
 
@@ -54,9 +54,7 @@ def is_awaited_at(code: CodeType, offset: int) -> bool:
 
 @functools.cache
 def is_update_at(code: CodeType, offset: int) -> bool:
-    func_ir, source = _translate(code)
-    position = (code.co_filename, _positions(code)[offset // 2])
-    return func_ir is not None and position in find_updates(ir, func_ir, source)
+    return (code.co_filename, _positions(code)[offset // 2]) in _updates(code)
 
 
 @functools.cache
@@ -120,6 +118,12 @@ def _operands(statement: Any, is_method: bool) -> tuple[Any, Any]:
         operands = [value.func] * is_method + list(value.args) + [None, None]
         return operands[0], operands[1]
     return None, None
+
+
+@functools.cache
+def _updates(code: CodeType) -> set[Position]:
+    func_ir, source = _translate(code)
+    return set() if func_ir is None else find_updates(ir, func_ir, source)
 
 
 @functools.cache
