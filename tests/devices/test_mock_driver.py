@@ -104,6 +104,11 @@ def test_no_shadow_while_such_a_gpu_captures_a_graph(calls_without_pools, monkey
     assert (Scratch.zeroed(64, 7), calls_without_pools) == (None, ["cuMemAllocAsync"])
 
 
+def test_the_pool_is_not_asked_for_more_than_is_free(calls_without_pools, monkeypatch):
+    monkeypatch.setattr(driver, "room_for_pool", lambda: 2**30)
+    assert (Scratch.zeroed(2**30 + 1, 0), calls_without_pools) == (None, [])
+
+
 @pytest.mark.parametrize("result", [Result.CUDA_ERROR_ILLEGAL_ADDRESS, Result.CUDA_ERROR_UNKNOWN])
 def test_only_a_crash_is_passed_over_at_the_end(monkeypatch, result):
     failing, reasons = object.__new__(Flights), []

@@ -7,6 +7,8 @@ from .driver import Result, api, check
 
 # NOT_SUPPORTED comes while a graph is being captured on a GPU that has no memory pools.
 _NO_ROOM = (Result.CUDA_ERROR_OUT_OF_MEMORY, Result.CUDA_ERROR_NOT_SUPPORTED)
+# Zeroing this much takes longer than asking the driver how much is free.
+_LARGE = 1 << 28
 
 
 class Scratch:
@@ -27,6 +29,9 @@ class Scratch:
     @classmethod
     def zeroed(cls, size: int, stream: int) -> Self | None:
         """Allocates zeros, or returns None if there is no room."""
+        # The pool takes all free memory before it refuses a request, which starves other users.
+        if size >= _LARGE and size > driver.room_for_pool():
+            return None
         try:
             made = cls(size, stream)
         except driver.error_class() as error:
