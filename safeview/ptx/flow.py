@@ -1,17 +1,20 @@
 """A function's body without its scopes: basic blocks, loops, and the registers that are live."""
 
 import itertools
+import re
 from collections import ChainMap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from .syntax import Function, Group, Instruction, Label, Name, Operand, Scope, Variable
+from .syntax import Directive, Function, Group, Instruction, Label, Name, Operand, Scope, Variable
 
 # These count as registers: the flag of `add.cc` and its like, and the bytes taken by `alloca`.
 CARRY, ALLOCATED = "%carry#", "%allocated#"
 _READ_UNNAMED = dict.fromkeys(("addc", "subc", "madc"), CARRY)
 _READ_UNNAMED |= dict.fromkeys(("alloca", "stacksave", "call"), ALLOCATED)
 _ENDS_BLOCK = ("bra", "brx", "ret", "exit", "trap")
+_TABLES = (".branchtargets", ".callprototype", ".calltargets")
+_WORD = re.compile(r"[\w$%#]+")
 _WITHOUT_RESULT = (*_ENDS_BLOCK, "st", "red", "nanosleep", "membar", "fence", "stackrestore")
 
 
@@ -21,6 +24,7 @@ class Block:
     instructions: list[Instruction] = field(default_factory=list)
     successors: "list[Block]" = field(default_factory=list)
     predecessors: "list[Block]" = field(default_factory=list)
+    pragmas: list[Directive] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -44,6 +48,8 @@ class Body:
         self.registers = {CARRY: "pred", ALLOCATED: "u64"}
         self.variables: dict[str, Variable] = {}
         self.labels: dict[str, Block] = {}
+        # The directives that an indirect call or jump refers to, by their labels.
+        self.tables: dict[str, str] = {}
         self.blocks = [Block(0)]
         self._scope_numbers = itertools.count(1)
         for variable in (*function.results, *function.parameters):
@@ -132,14 +138,19 @@ class Body:
                 names = [statement.name] if is_label else self._declare(statement, suffix)  # type: ignore[arg-type]
                 if suffix:
                     renamed |= {name: name + suffix for name in names}
-        for statement in scope.statements:
+        for statement, following in itertools.pairwise([*scope.statements, Directive("")]):
             if isinstance(statement, Scope):
                 self._flatten(statement, f"#{next(self._scope_numbers)}", renamed)
             elif isinstance(statement, Label):
-                self.labels[statement.name + suffix] = self._begin_block()
+                if isinstance(following, Directive) and following.text.startswith(_TABLES):
+                    self.tables[statement.name + suffix] = rename_words(following.text, renamed)
+                else:
+                    self.labels[statement.name + suffix] = self._begin_block()
+            elif isinstance(statement, Directive) and statement.text.startswith(".pragma"):
+                self.blocks[-1].pragmas.append(statement)
             elif isinstance(statement, Instruction):
                 self.blocks[-1].instructions.append(
-                    _renamed(statement, renamed) if suffix else statement
+                    rename(statement, renamed) if suffix else statement
                 )
                 if statement.opcode in _ENDS_BLOCK:
                     self._begin_block()
@@ -155,6 +166,10 @@ class Body:
             last = block.instructions[-1] if block.instructions else None
             if last and last.opcode == "bra":
                 block.successors += [self.labels[name.text] for name in names_in(last.operands)]
+            elif last and last.opcode == "brx":
+                *_, table = names_in(last.operands)
+                targets = dict.fromkeys(_WORD.findall(self.tables[table.text])[1:])
+                block.successors += [self.labels[name] for name in targets]
             if not last or last.guard or last.opcode not in _ENDS_BLOCK:
                 block.successors += self.blocks[block.number + 1 : block.number + 2]
             for following in block.successors:
@@ -194,13 +209,17 @@ def _between(header: Block, latches: set[Block]) -> set[Block]:
     return blocks
 
 
-def _renamed(instruction: Instruction, names: ChainMap[str, str]) -> Instruction:
-    def rename(operand: Operand) -> Operand:
+def rename(instruction: Instruction, names: Mapping[str, str]) -> Instruction:
+    def renamed(operand: Operand) -> Operand:
         if isinstance(operand, Group):
-            return Group(operand.kind, tuple(map(rename, operand.items)))
+            return Group(operand.kind, tuple(map(renamed, operand.items)))
         if isinstance(operand, Name) and operand.text in names:
             return replace(operand, text=names[operand.text])
         return operand
 
-    guard = instruction.guard and rename(instruction.guard)
-    return replace(instruction, operands=tuple(map(rename, instruction.operands)), guard=guard)  # type: ignore[arg-type]
+    guard = instruction.guard and renamed(instruction.guard)
+    return replace(instruction, operands=tuple(map(renamed, instruction.operands)), guard=guard)  # type: ignore[arg-type]
+
+
+def rename_words(text: str, names: Mapping[str, str]) -> str:
+    return _WORD.sub(lambda word: names.get(word[0], word[0]), text)

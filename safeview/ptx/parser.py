@@ -37,6 +37,8 @@ _LOC = re.compile(
     r"\.loc\s+(\d+)\s+(\d+)\s+(\d+)"
     r"(?:\s*,\s*function_name\s+([\w$]+)[^,]*,\s*inlined_at\s+(\d+)\s+(\d+)\s+(\d+))?"
 )
+# Triton gives the calls that led to a line only in a comment, and their files without folders.
+_CALL_IN_COMMENT = re.compile(r"@\[ (.+?):(\d+)(?::\d+)? ")
 # The name of an inlined function is a label in the section of debug strings, and then its bytes.
 _DEBUG_STRING = re.compile(r"([\w$]+):((?:\s*\.b8[ \t\d,]+)+)")
 _WHOLE_LINES = (".version", ".target", ".address_size", ".file", ".section", ".loc ", ".loc\t")
@@ -176,6 +178,10 @@ class _Parser:
             caller = self._locations.get(match.group(5, 6, 7))
             if caller is None and match[5] in self._files:
                 caller = Location(self._files[match[5]], int(match[6]))
+            for name, line in () if caller else reversed(_CALL_IN_COMMENT.findall(text)):
+                files = (self._files[match[1]], *self._files.values())
+                file = next((each for each in files if each.endswith(os.sep + name)), name)
+                caller = Location(file, int(line), None, caller)
             function = self._strings.get(match[4])
             self._location = Location(self._files[match[1]], int(match[2]), function, caller)
             self._locations[match.group(1, 2, 3)] = self._location

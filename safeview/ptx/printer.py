@@ -24,8 +24,10 @@ def module_text(module: Module) -> str:
 
 
 def instruction_text(instruction: Instruction) -> str:
-    guard = f"@{_operand(instruction.guard)} " if instruction.guard else ""
-    return f"{guard}{instruction.form} {', '.join(map(_operand, instruction.operands))}".rstrip()
+    guard = f"@{operand_text(instruction.guard)} " if instruction.guard else ""
+    return (
+        f"{guard}{instruction.form} {', '.join(map(operand_text, instruction.operands))}".rstrip()
+    )
 
 
 def _lines(item: Statement | Function) -> Iterator[str]:
@@ -62,12 +64,12 @@ def _variable(variable: Variable) -> str:
     return f"{text} = {''.join(variable.initial)}" if variable.initial else text
 
 
-def _operand(operand: Operand) -> str:
+def operand_text(operand: Operand) -> str:
     if isinstance(operand, Number):
         return operand.text
     if isinstance(operand, Name):
         return "!" * operand.is_negated + operand.text + f"+{operand.offset}" * bool(operand.offset)
-    items = map(_operand, operand.items)
+    items = map(operand_text, operand.items)
     return (
         "|".join(items) if operand.kind == "|" else _BRACKETS[operand.kind].format(", ".join(items))
     )

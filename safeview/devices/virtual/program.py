@@ -127,9 +127,18 @@ class Kernel:
         for instruction in instructions:
             for name in names_in(instruction.operands):
                 if name.text not in body.registers:
-                    yield body.variables.get(name.text) or self.program.find(
-                        name.text, body.function
+                    symbol = body.variables.get(name.text)
+                    yield from self._with_contents(
+                        symbol or self.program.find(name.text, body.function), set()
                     )
+
+    def _with_contents(self, symbol: Symbol | None, seen: set[Symbol]) -> Iterator[Symbol | None]:
+        """A variable may hold addresses from the start, as a table of functions does."""
+        yield symbol
+        if isinstance(symbol, Variable) and symbol not in seen:
+            seen.add(symbol)
+            for token in filter(str.isidentifier, symbol.initial):
+                yield from self._with_contents(self.program.find(token, symbol), seen)
 
 
 def lay_out(variables: Iterable[Variable]) -> tuple[dict[Variable, int], int]:

@@ -5,8 +5,8 @@ import math
 
 from cuda.bindings.driver import CUfunction_attribute
 
+from ....ptx import images
 from ....ptx.syntax import Function, PtxError, Variable
-from .. import images
 from .. import state as at
 from ..blocks import MOST_SHARED_BYTES
 from ..program import Kernel, Program
