@@ -1,4 +1,4 @@
-"""Named, bounds-checked array viewers for Numba CUDA kernels."""
+"""Bounds checks and named array viewers for Numba, CUDA C++ and Triton kernels."""
 
 import importlib
 import os

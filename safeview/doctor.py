@@ -22,6 +22,7 @@ _PACKAGES = (
     "numba-cuda-mlir",
     "cupy-cuda12x",
     "cupy-cuda13x",
+    "triton",
 )
 _SELF_TEST = """
 import safeview as sv

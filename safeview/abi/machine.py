@@ -14,6 +14,22 @@ GOLDEN_RATIO = 0x9E3779B97F4A7C15 - (1 << 64)
 OWN_INSTRUCTION = "safeview"
 # The comment on the one that does wait.
 GRID_POLL = "grid sync"
+# The operations on a word of global memory, in PTX. `$0` is the result, and `$1` the address.
+PTX_ACCESSES = {
+    name: f"/* {OWN_INSTRUCTION} */ {text};"
+    for name, text in {
+        "load": "ld.volatile.global.u64 $0, [$1]",
+        "add": "atom.global.add.u64 $0, [$1], $2",
+        "maximum": "atom.global.max.s64 $0, [$1], $2",
+        # With a fence in the recorder instead, ptxas makes all of a kernel's atomics wait.
+        "compare_and_swap": "atom.acq_rel.gpu.global.cas.b64 $0, [$1], $2, $3",
+        "swap_if": "atom.global.cas.b64 $0, [$1], $2, $3",
+    }.items()
+}
+PTX_STORE = f"/* {OWN_INSTRUCTION} */ st.volatile.global.u64 [$0], $1;"
+PTX_NANOSECONDS = f"/* {OWN_INSTRUCTION} */ mov.u64 $0, %globaltimer;"
+# The special registers whose values are the words of `layout.PLACE`.
+PTX_PLACE = [f"{name}.{axis}" for name in ("ctaid", "tid", "nctaid", "ntid") for axis in "xyz"]
 # On the simulator, each thread keeps the numbers of its `block` and its `thread` here.
 simulated = threading.local()
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..core.faults import Place, Unchecked, is_in_algorithm
 from . import layout
+from .pointers import Pointees
 from .sites import Site, SiteTable
 
 
@@ -35,6 +36,8 @@ class Origin(NamedTuple):
     owner: Owner
     # The name of each optional check, with what `Check.prepare` noted for decoding its faults.
     notes: tuple[tuple[str, Hashable], ...] = ()
+    # For a kernel that takes bare pointers, what they point to.
+    pointees: Pointees | None = None
 
     def aborted(self, cause: str) -> Unchecked:
         """The entry that lists a launch which did not run to its end."""

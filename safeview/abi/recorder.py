@@ -3,7 +3,7 @@
 from collections.abc import MutableSequence, Sequence
 
 from ..core.faults import MOST_SHAPES
-from . import bounds, layout, machine
+from . import bounds, layout, machine, waiting
 
 PROBES = 128
 LOWEST_PRIORITY = 1 << 62
@@ -30,8 +30,8 @@ def record(report: MutableSequence[int]) -> None:
         machine.add(report[layout.LOG], layout.DROPPED + report[layout.OWNER], 1)
         machine.store(machine.load(report[layout.LOG], layout.FLAG), layout.ERROR_FLAG, 1)
     signal = 0 if report[layout.TAG] & layout.GOES_ON else report[layout.SIGNAL]
-    if signal and not machine.load(signal, layout.LAST_PROGRESS):
-        machine.compare_and_swap(signal, layout.LAST_PROGRESS, 0, machine.nanoseconds())
+    if signal:
+        waiting.note_fault(signal)
 
 
 def worst_axis(report: Sequence[int]) -> tuple[int, int]:

@@ -16,6 +16,17 @@ class Declaration(NamedTuple):
         return cls(Place("declared at", file, line, function), is_local)
 
 
+class Reach(NamedTuple):
+    """What an access through a bare pointer touches. Its report gives the offset in bytes."""
+
+    width: int
+    # The position of the argument that the pointer came from, or None for a variable of the
+    # kernel's own, whose shape and item size follow. An empty shape is dynamic shared memory.
+    argument: int | None = None
+    shape: tuple[int, ...] = ()
+    itemsize: int = 1
+
+
 class Site(NamedTuple):
     """A place where a thread can stop, or an optional check can report."""
 
@@ -35,6 +46,7 @@ class Site(NamedTuple):
     is_update: bool = False
     # Of the array, if it is known to be a shared or local one.
     declaration: Declaration | None = None
+    reach: Reach | None = None
 
     @property
     def is_local(self) -> bool:
@@ -74,6 +86,10 @@ class SiteTable:
     unchecked: list[Unchecked] = field(default_factory=list)
     # When threads cooperate, one's fault can cause another's, so faults are ordered by time.
     threads_cooperate: bool = False
+    # Whether it has accesses that are checked against all allocations, for want of their array.
+    has_unknown_pointers: bool = False
+    # The argument and the span of each of the limits of `pointers`.
+    limits: tuple[tuple[int, int], ...] = ()
     sharing: Sharing = field(default_factory=Sharing)
 
     def whole_kernel(self, note: str) -> Unchecked:

@@ -16,6 +16,11 @@ def is_stuck(signal: int) -> int:
     return int(last != 0 and machine.nanoseconds() - last > PATIENCE_NANOSECONDS)
 
 
+def note_fault(signal: int) -> None:
+    if not machine.load(signal, layout.LAST_PROGRESS):
+        machine.compare_and_swap(signal, layout.LAST_PROGRESS, 0, machine.nanoseconds())
+
+
 def note_progress(signal: int) -> None:
     if machine.load(signal, layout.LAST_PROGRESS):
         machine.maximum(signal, layout.LAST_PROGRESS, machine.nanoseconds())

@@ -24,3 +24,7 @@ class OutOfBoundsError(KernelError, IndexError):
     """The earliest fault is an `out-of-bounds` or a `negative-index`."""
 
     __module__ = "safeview"
+
+
+class RefusedLaunch(KernelError, TypeError):
+    """The earliest fault is an argument that does not fit. Numba and CuPy raise TypeError too."""

@@ -9,6 +9,8 @@ from types import CodeType
 
 # The kinds that stop a thread. Each optional check has one more, in `checks.registry`.
 STOPPING_KINDS = ("out-of-bounds", "negative-index", "null-pointer", "assertion", "exception")
+# Found before a launch, or at an access that shows an array to be not what the kernel expects.
+ARGUMENT_MISMATCH = "argument-mismatch"
 # The kinds that end a whole launch on the virtual GPU. A real one would crash or hang.
 CRASHING_KINDS = ("wild-access", "misaligned", "deadlock")
 
@@ -80,6 +82,7 @@ class Fault:
     index: tuple[int | None, ...] | None = None
     shape: tuple[int, ...] | None = None
     axis: int | None = None
+    offset: int | None = None
     iteration: tuple[int, ...] | None = None
     block: tuple[int, ...] | None = None
     thread: tuple[int, ...] | None = None

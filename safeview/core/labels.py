@@ -10,7 +10,10 @@ from typing import Any, Self, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OUR_FRAMES = ("safeview.", "numba.cuda.dispatcher", "numba.cuda.simulator", "numba_cuda_mlir.")
+_OUR_FRAMES = (
+    *("safeview.", "numba.cuda.dispatcher", "numba.cuda.simulator", "numba_cuda_mlir."),
+    *("cupyx.jit.", "triton.compiler.", "triton.runtime.", "triton.testing"),
+)
 _open_labels: ContextVar[tuple[str, ...]] = ContextVar("safeview_labels", default=())
 
 

@@ -33,7 +33,7 @@ class Memory(NamedTuple):
     @property
     def span(self) -> tuple[int, int]:
         """The address of the lowest byte, and that after the highest."""
-        low, high = _reach(self.shape, self.strides, self.dtype.itemsize)
+        low, high = reach_of(self.shape, self.strides, self.dtype.itemsize)
         return self.address + low, self.address + high
 
     @property
@@ -53,7 +53,7 @@ class Memory(NamedTuple):
 
 
 @functools.lru_cache(1024)
-def _reach(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
+def reach_of(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
     if 0 in shape:
         return 0, 0
     ends = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
@@ -175,3 +175,16 @@ def runs_of_pattern(memory: Memory, pattern: int) -> Iterator[tuple[int, int, in
         yield address, 1, 1, pattern >> 8 * (address % 4) & 0xFF
     if first < last:
         yield first, (last - first) // 4, 4, pattern
+
+
+def misreads(own: np.dtype, given: np.dtype) -> bool:
+    """Whether items of one dtype mean something else as another.
+
+    The other signedness is fine, and so is a complex number as a pair.
+    """
+
+    def unit(dtype: np.dtype) -> tuple[bool, int]:
+        is_float = dtype.kind in "fc" and dtype.itemsize > 2
+        return is_float, dtype.itemsize // (2 if dtype.kind == "c" else 1)
+
+    return unit(own) != unit(given)

@@ -7,6 +7,9 @@ import sys
 from collections.abc import Sequence
 
 SHARED_MISFIT = "this shared array does not fit in the launch's shared memory"
+GAP = "that is between the elements of this strided view"
+DYNAMIC_SHARED = "dynamic shared memory"
+READ_ONLY = "it is read-only"
 _ACCESS = {"read": "read from", "write": "write to", "atomic": "atomic update of"}
 NOUNS = {"read": "read", "write": "write", "atomic": "atomic update"}
 

@@ -52,8 +52,10 @@ class VirtualGpu(Gpu):
         origin: Origin | None,
         kept_alive: list[object],
     ) -> None:
-        is_checked = origin is not None and not origin.table.unchecked
-        kernels[int(kernel.function)].is_guarded = is_checked and self._arrays.are_reachable
+        is_checked = origin is not None and not (
+            origin.table.unchecked or origin.table.has_unknown_pointers
+        )
+        kernels[kernel.handle].is_guarded = is_checked and self._arrays.are_reachable
         super().launch(kernel, shape, parameters, values, origin, kept_alive)
         if self._arrays.has_borrowed and shape[STREAM] in driver.LEGACY_STREAMS:
             self.wait_for(0)  # NumPy would read the arrays without waiting, where CuPy would wait.

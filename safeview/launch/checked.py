@@ -4,10 +4,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from ..core.memory import is_instance_of
 from ..core.settings import Checks
 from ..devices.selection import INSTALL_VIRTUAL_GPU, can_run_kernels, uses_virtual_gpu
 from . import kernels
 from .checking import ask_for
+from .pointers.raw_kernels import CheckedRawKernel
+from .pointers.triton_kernels import CheckedTritonKernel
 from .routing import prepare_simulator
 
 
@@ -44,16 +47,25 @@ class CheckedKernel:
             )
 
 
-def checked(kernel: Any, *, checks: str | Sequence[str] | None = None) -> CheckedKernel:
-    """The checked twin of a `@cuda.jit` kernel. It takes plain arrays, and viewers too.
+def checked(kernel: Any, *, checks: str | Sequence[str] | None = None) -> Any:
+    """The checked twin of a `@cuda.jit` kernel, a `cupy.RawKernel` or a Triton kernel.
 
-    `checks` names those that are wanted beside bounds, such as "race,nan" or "all".
+    It is launched in the same way, and takes plain arrays and viewers too. `checks` names those
+    that are wanted beside bounds, such as "race,nan" or "all".
     """
-    if isinstance(kernel, CheckedKernel):
+    if isinstance(kernel, CheckedKernel | CheckedRawKernel | CheckedTritonKernel):
         more = ask_for(checks) - kernel._checks
-        return CheckedKernel(kernel._kernel, kernel._checks | more) if more else kernel
+        return type(kernel)(kernel._kernel, kernel._checks | more) if more else kernel
+    if is_instance_of(kernel, "cupy", "RawKernel"):
+        uses_virtual_gpu()  # It cannot start once CuPy's compiler has looked for the driver.
+        return CheckedRawKernel(kernel, ask_for(checks))
+    if is_instance_of(kernel, "triton", "KernelInterface"):
+        return CheckedTritonKernel(kernel, ask_for(checks))
     if kernels.front_end_of(kernel) is None:
-        raise TypeError(f"checked() takes a @cuda.jit kernel, not {kernel!r}")
+        raise TypeError(
+            "checked() takes a @cuda.jit kernel, a cupy.RawKernel or a Triton kernel, "
+            f"not {kernel!r}"
+        )
     prepare_simulator()
     uses_virtual_gpu()  # The program may allocate before it launches.
     if kernel.targetoptions.get("device"):

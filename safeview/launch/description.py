@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..abi.pointers import Pointees
 from ..core.settings import Checks
 from ..interfaces.device import Device, Grid
 from ..interfaces.front_end import FrontEnd, Source, Space
@@ -27,3 +28,5 @@ class Launch:
     # For a `for_each`: its kind of index space, and the words of `layout.SPACE`.
     space: Space | None = None
     indices: tuple[int, ...] = ()
+    # For a kernel that takes bare pointers, what they point to.
+    pointees: Pointees | None = None

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ..core.faults import Place
 from ..core.problems import Failure
 from ..core.settings import NO_CHECKS, Checks
 from ..devices.placement import current_gpu
+from ..frontends.numba import signatures
 from ..frontends.numba.front_end import NUMBA_FRONT_END
 from ..frontends.numba.targets.adapters import hooks_of
 from ..interfaces.front_end import FrontEnd
@@ -14,6 +16,7 @@ from ..runtime import observer
 from ..simulator.front_end import SIMULATOR_FRONT_END
 from . import path
 from .description import ITS_STREAM, NOTHING, Launch
+from .mismatches import Mismatch, refuses
 
 # The first that recognises a kernel gets it.
 FRONT_ENDS: tuple[FrontEnd, ...] = (SIMULATOR_FRONT_END, NUMBA_FRONT_END)
@@ -62,6 +65,14 @@ def prepare(
     checks = checks | observer.current.checks if checks else observer.current.checks
     waits_for = ITS_STREAM if options.get("debug") else NOTHING
     source = front_end.examine(kernel, args)
-    return path.prepare(
-        Launch(front_end, source, grid, checks, waits_for, device, compiler, is_implicit)
-    )
+    try:
+        return path.prepare(
+            Launch(front_end, source, grid, checks, waits_for, device, compiler, is_implicit)
+        )
+    except Failure:
+        code = kernel.py_func.__code__
+        definition = Place("", code.co_filename, code.co_firstlineno, kernel.__name__)
+        found = [Mismatch(*each) for each in signatures.misfits(kernel, args)] if compiler else []
+        if refuses(found, definition, getattr(device, "ordinal", None)):
+            return None
+        raise

@@ -8,7 +8,7 @@ from ..core.errors import KernelError
 from ..core.labels import current_label, users_frame
 from ..devices.cpu import THE_CPU
 from ..devices.placement import gpu_for
-from ..interfaces.device import STREAM, Allocation, Device, Shape
+from ..interfaces.device import STREAM, Allocation, Device, Loaded, Shape
 from ..runtime import ledger, observer, shutdown
 from . import plans
 from .checking import prepare_checks
@@ -62,7 +62,7 @@ def prepare(launch: Launch) -> Prepared | None:
         if launch.checks:
             leaves, check_words, notes = prepare_checks(launch.checks, values, plan, shape, held)
             words, arrays = (*words, *check_words), plan.packer.pack_arrays(leaves)
-        parameters = plan.packer.pack(arrays, leaves, words)
+        parameters = plan.packer.pack(arrays, leaves, words or plan.words)
     except BaseException:
         _free(held)
         raise
@@ -73,7 +73,17 @@ def prepare(launch: Launch) -> Prepared | None:
     if plan.is_checked:
         frame = users_frame(skip=2)
         label, file, line = current_label(), frame.f_code.co_filename, frame.f_lineno
-        fields = (plan.table, label, file, line, plan.names, plan.rank, owner, notes)
+        fields = (
+            plan.table,
+            label,
+            file,
+            line,
+            plan.names,
+            plan.rank,
+            owner,
+            notes,
+            launch.pointees,
+        )
         # A named tuple's own constructor is a Python call, which every launch would pay for.
         origin = tuple.__new__(Origin, fields)
     return Prepared(
@@ -91,8 +101,11 @@ def prepare(launch: Launch) -> Prepared | None:
     )
 
 
-def run(prepared: Prepared) -> KernelError | None:
-    """If it waits, it returns the faults of its host thread, which no other thread may take."""
+def run(prepared: Prepared, kernel: Loaded | None = None) -> KernelError | None:
+    """If it waits, it returns the faults of its host thread, which no other thread may take.
+
+    `kernel` stands in for the plan's, if another library is to start that.
+    """
     plan, shape, owner, staging = prepared.plan, prepared.shape, prepared.owner, prepared.staging
     device, stream, waits_for = plan.device, shape[STREAM], prepared.waits_for
     waits = bool(waits_for or (staging and staging.waits))
@@ -102,7 +115,7 @@ def run(prepared: Prepared) -> KernelError | None:
     try:
         try:
             device.launch(
-                plan.kernel,
+                kernel or plan.kernel,
                 shape,
                 prepared.parameters,
                 prepared.leaves,

@@ -30,6 +30,7 @@ class Plan:
         self.table, self.signature = kept.build.table, kept.compiled.signature
         self.kernel, self.packer = kept.on(device), kept.packer
         self.packed_arrays = self.packer.pack_arrays(values.leaves)
+        self.words = launch.pointees.words(self.table.limits) if launch.pointees else ()
         frozen = kept.build.frozen
         self.frozen = [(at, values.source.values[at]) for at in frozen] if frozen else ()
 

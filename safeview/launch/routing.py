@@ -6,6 +6,7 @@ from types import FunctionType
 from typing import Any
 
 from ..abi.arguments import holds_viewer
+from ..core.errors import KernelError
 from ..core.faults import Unchecked
 from ..core.problems import Failure, NotLaunched, UnsupportedCompiler
 from ..core.settings import NO_CHECKS, uses_simulator
@@ -121,7 +122,7 @@ def _check_or_list(
         return plain()
     try:
         prepared = kernels.prepare(kernel, launcher, args, NO_CHECKS, is_implicit=True)
-    except UnsupportedCompiler:
+    except (KernelError, UnsupportedCompiler):
         raise
     except Failure as failure:
         reason = failure.reason.partition("\n")[0]

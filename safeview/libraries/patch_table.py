@@ -9,6 +9,7 @@ from typing import NamedTuple
 # A library is named by the module that must have been imported before it can be patched.
 NUMBA, NUMBA_CUDA, MLIR = "numba", "numba.cuda", "numba_cuda_mlir"
 SIMULATOR, DYNAMO = "numba.cuda.simulator", "torch._dynamo.output_graph"
+JIT = "cupyx.jit._compile"
 
 
 class Job(Enum):
@@ -26,7 +27,8 @@ class Job(Enum):
     MEND_LINES = "keep source lines from breaking a kernel, on the virtual GPU"
     CRASH = "raise the virtual GPU's crashes after waits"
     LIST = "list kernels that cannot be checked"
-    UNLIST = "keep the library's own kernels off that list"
+    TEMPLATES = "note which text of a generated kernel is the user's"
+    LINES_OF_JIT = "lead from generated C++ to the lines of Python"
     GAPS = "add what the simulator lacks"
     STUBS = "let device names be imported"
     MLIR_NAMES = "stand in for numba-cuda-mlir"
@@ -183,9 +185,21 @@ TABLE = (
         Need.OPTIONAL,
     ),
     Patch("cupy", Job.ALLOCATE, _in("cupy", "empty empty_like")),
-    Patch("cupy", Job.LIST, _in("cupy", "ElementwiseKernel RawKernel RawModule ReductionKernel")),
-    Patch("cupy", Job.UNLIST, _in("cupy._core._routines_*", "cupy"), Need.OPTIONAL),
-    Patch("cupyx.jit._interface", Job.LIST, _in("cupyx.jit._interface", "_JitRawKernel.__call__")),
+    Patch(
+        "cupy",
+        Job.LAUNCH,
+        _in("cupy.cuda.compiler", "_compile_module_with_cache")
+        + _in("cupy._core.raw", "_get_raw_module")
+        + _in("cupy.cuda.function:Module", "get_function load load_file"),
+    ),
+    Patch(
+        "cupy",
+        Job.TEMPLATES,
+        _in("cupy._core._kernel", "_get_elementwise_kernel")
+        + _in("cupy._core._reduction", "_ReductionKernel_get_cached_function")
+        + _in("cupy._core._cub_reduction", "_SimpleCubReductionKernel_get_cached_function"),
+    ),
+    Patch(JIT, Job.LINES_OF_JIT, _in(JIT, "_transpile_func_obj _transpile_stmt transpile")),
     Patch(
         "cuda.core", Job.WAIT, _in("cuda.core", "Device.sync Event.sync Stream.sync"), Need.OPTIONAL
     ),
@@ -219,8 +233,8 @@ TABLE = (
         Need.OPTIONAL,
     ),
     Patch(DYNAMO, Job.TRACE, _in(DYNAMO, "OutputGraph.__init__")),
-    # An autotuner calls this too. PyTorch imports Triton without running it.
-    Patch("triton", Job.LIST, _in("triton", "JITFunction.run")),
+    # Every launch asks for this, also an autotuner's.
+    Patch("triton", Job.LAUNCH, _in("triton.compiler", "CompiledKernel.run")),
     Patch(
         "triton.runtime.interpreter",
         Job.LIST,

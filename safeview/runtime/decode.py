@@ -11,7 +11,7 @@ from ..checks import registry
 from ..core import wording
 from ..core.faults import Fault, Order, Unchecked, is_in_algorithm
 from ..interfaces.check import Finding
-from . import ledger, observer
+from . import ledger, observer, pointer_faults
 
 
 def decode(
@@ -25,8 +25,10 @@ def decode(
 ) -> Finding:
     """`place` holds the words from `layout.PLACE`, if the launch has a grid."""
     kind, message, array = site.kind, site.message, site.array
-    index = shape = axis = None
-    if site.access is not None and array is not None:
+    index = shape = axis = offset = None
+    if site.reach is not None:
+        message, array, index, shape, axis, offset = pointer_faults.describe(site, report, origin)
+    elif site.access is not None and array is not None:
         if argument := report[layout.TAG] & layout.ARGUMENT_MASK:
             array = origin.names[argument - 1] or array
         rank = report[layout.SITE] >> layout.SITE_BITS
@@ -63,6 +65,7 @@ def decode(
         index=index,
         shape=shape,
         axis=axis,
+        offset=offset,
         iteration=origin.iteration(report, report[layout.POSITION]),
         block=block,
         thread=thread,

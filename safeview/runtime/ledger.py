@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from ..abi.origin import Owner
-from ..core.errors import KernelError, OutOfBoundsError
-from ..core.faults import Fault, Groups, Losses, Order, Unchecked
+from ..core.errors import KernelError, OutOfBoundsError, RefusedLaunch
+from ..core.faults import ARGUMENT_MISMATCH, Fault, Groups, Losses, Order, Unchecked
 from ..report.text import describe, report
 from . import observer
 
@@ -127,7 +127,9 @@ def error_for(faults: list[Fault], losses: Losses) -> KernelError | None:
     if not faults and not losses.hide_faults:
         return None
     bad_index = faults and faults[0].kind in ("out-of-bounds", "negative-index")
-    error_class = OutOfBoundsError if bad_index else KernelError
+    error_class: type[KernelError] = OutOfBoundsError if bad_index else KernelError
+    if faults and faults[0].kind == ARGUMENT_MISMATCH and faults[0].access is None:
+        error_class = RefusedLaunch
     return error_class(report(faults, losses), faults, losses.dropped)
 
 

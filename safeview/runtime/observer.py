@@ -38,6 +38,9 @@ class Observer:
         message = f"in {item.kernel!r}, safeview cannot check {item.note}"
         warnings.warn_explicit(message, RuntimeWarning, item.file, item.line)
 
+    def withdraw(self, item: Unchecked) -> None:
+        """Takes something off the list of what was not checked."""
+
     def aborted(self, item: Unchecked) -> None:
         """Notes a launch that did not run to its end. No warning is needed: the launch raises."""
 

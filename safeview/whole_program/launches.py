@@ -6,6 +6,7 @@ from ..core.faults import Unchecked
 from ..frontends.numba import signatures
 from ..frontends.numba.targets.adapters import hooks_of
 from ..launch import routing
+from ..launch.pointers import loaded_ptx
 from ..libraries import compilers, patching
 from ..libraries.compilers import Compiler
 from ..libraries.patch_table import Job
@@ -27,5 +28,4 @@ def check_compiler(compiler: Compiler) -> None:
     routing.intercept_compiler(compiler)
     signatures.compile_owed_on_demand(compiler)
     patching.install(compiler.module, Job.WAIT, patching.followed_by(ledger.raise_known))
-    note = "launches of the code that the program took from Numba"
-    hooks_of(compiler).when_code_is_taken(lambda function: routing.list_unchecked(function, note))
+    hooks_of(compiler).when_code_is_taken(loaded_ptx.note_taken)

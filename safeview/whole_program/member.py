@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib
 import json
 import os
 import sys
@@ -86,6 +87,9 @@ class Member(observer.Observer):
         if self._is_news(item):
             self._write({"unchecked": asdict(item)})
 
+    def withdraw(self, item: Unchecked) -> None:
+        self._write({"withdrawn": asdict(item)})
+
     def aborted(self, item: Unchecked) -> None:
         self.unchecked(item)
 
@@ -152,6 +156,9 @@ def join_run(after_new_fault: Callable[[], None] | None = None) -> None:
     run = json.loads(os.environ[RUN_VARIABLE])
     journal, options = Journal.open(*run["journal"]), Options(**run["options"])
     observer.use(Member(journal, run["branch"], options, run["prints"], after_new_fault))
+    if options.selects("torch._inductor", "triton_"):
+        # That launcher of `torch.compile` would go past Triton's, where the checks are.
+        os.environ.setdefault("TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER", "0")
     if not _has_hooks:
         _install_hooks()
     for check in registry.chosen(observer.current.checks):
@@ -177,6 +184,8 @@ def _install_hooks() -> None:
             after_import(compiler.module, functools.partial(_hook_compiler, compiler))
         other_waits.after_waits(ledger.has_news, ledger.raise_known)
     other_kernels.when_launched(lambda item: observer.current.unchecked(item))
+    for library, title in (("cupy", "CuPy"), ("triton", "Triton")):
+        after_import(library, functools.partial(_hook_pointers, library, title))
     patching.install(
         "sys", Job.TRACEBACK, lambda hook: functools.partial(_show_exception, hook.plain)
     )
@@ -193,6 +202,13 @@ def _hook_compiler(compiler: Compiler) -> None:
     from . import launches
 
     launches.check_compiler(compiler)
+
+
+def _hook_pointers(library: str, title: str) -> None:
+    def intercept() -> None:
+        importlib.import_module(f"..launch.pointers.{library}_kernels", __package__).intercept()
+
+    other_kernels.patch_or_list(library, title, intercept, observer.current.unchecked)
 
 
 def _watch_devices() -> None:
@@ -226,7 +242,8 @@ def _show_exception(
         print("Traceback (most recent call last):", file=sys.stderr)
         traceback.print_list(frames)
         first_line = str(error).partition("\n")[0]
-        print(f"safeview.{kind.__name__}: {first_line}\n", file=sys.stderr)
+        public = next(each for each in kind.__mro__ if each.__module__ == "safeview")
+        print(f"safeview.{public.__name__}: {first_line}\n", file=sys.stderr)
     else:
         plain_hook(kind, error, trace)
 

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from ..checks import registry
-from ..core.faults import CRASHING_KINDS, STOPPING_KINDS
+from ..core.faults import ARGUMENT_MISMATCH, CRASHING_KINDS, STOPPING_KINDS
 from ..core.settings import require_one_of
 from ..core.suppressions import Suppression, matches
+from ..libraries.other_kernels import LIBRARIES
 
 NEGATIVE = ("warn", "error", "allow")
 _SUPPRESS_KEYS = {"kind": str, "kernel": str, "array": str, "file": str, "line": int}
@@ -35,8 +36,11 @@ class Options:
     def selects(self, module: str | None, kernel: str) -> bool:
         parts = (module or "").split(".")
         packages = [".".join(parts[: at + 1]) for at in range(len(parts))]
+        included = self.include_modules
+        if parts[0] in LIBRARIES:  # Their kernels are no part of the program, unless it says so.
+            included = [pattern for pattern in included if pattern != "*"]
         return (
-            matches(packages, self.include_modules)
+            matches(packages, included)
             and matches([kernel], self.include_kernels)
             and not matches(packages, self.exclude_modules)
             and not matches([kernel], self.exclude_kernels)
@@ -101,7 +105,7 @@ def _validate_rule(rule: dict[str, Any]) -> None:
         wanted = _SUPPRESS_KEYS[key]
         _require(type(value) is wanted, key, "a number" if wanted is int else "a string", value)
     if "kind" in rule:
-        kinds = STOPPING_KINDS + CRASHING_KINDS + registry.KINDS
+        kinds = (*STOPPING_KINDS, ARGUMENT_MISMATCH, *CRASHING_KINDS, *registry.KINDS)
         require_one_of(rule["kind"], kinds, "kind", " in a suppression")
 
 

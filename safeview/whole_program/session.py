@@ -198,6 +198,8 @@ def _add(findings: Findings, event: Event) -> None:
         findings.groups.subtract(json_report.fault_from(event["excused"]))
     elif "unchecked" in event:
         findings.unchecked[Unchecked(**event["unchecked"])] = None
+    elif "withdrawn" in event:
+        findings.unchecked.pop(Unchecked(**event["withdrawn"]), None)
     elif "losses" in event:
         findings.losses += Losses(**event["losses"])
     elif "cut_short" in event:

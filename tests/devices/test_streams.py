@@ -222,7 +222,10 @@ def test_a_crash_cuts_the_run_short(tmp_path):
         import cupy
         out = cupy.zeros(4)
         fill[1, 4](out)
-        cupy.RawKernel('extern "C" __global__ void crash() { __trap(); }', "crash")((1,), (1,), ())
+        text = 'extern "C" __global__ void crash(float* p) { *p = 1; }'
+        # CuPy's own call goes past the checks.
+        crash = cupy.RawKernel(text, "crash").kernel
+        cupy.cuda.Function.__call__(crash, (1,), (1,), (np.uint64(8),))
         try:
             cuda.synchronize()
         except Exception:

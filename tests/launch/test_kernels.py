@@ -171,8 +171,10 @@ def test_an_explicit_signature(launch):
     out = zeros(3, "float32")
     assert only_fault(launch, kernel, (1, 4), out.viewer().name("out"), 2**32 + 5).index == (3,)
     assert out.to_host().tolist() == [5, 5, 5]
-    with pytest.raises(TypeError, match=r"kernel\(\) takes .* but is given \(out: array\(int64"):
+    with pytest.raises(TypeError, match=r"takes 'out' as .* but is given an array of int64"):
         kernel[1, 1](zeros(1).viewer(), 1)
+    with pytest.raises(TypeError, match=r"kernel\(\) takes .* but is given \(out: array\(float32"):
+        kernel[1, 1](out.viewer(), 1j)
 
 
 @pytest.mark.parametrize(

@@ -131,7 +131,7 @@ def test_fail_on_unchecked_under_pytest_and_enable(tmp_path):
 
 
 @pytest.mark.gpu
-def test_the_kernels_of_cupy(tmp_path):
+def test_only_the_programs_kernels_of_cupy_count(tmp_path):
     source = """
         import pickle, cupy, cupyx.jit, cupyx.scipy.ndimage
 
@@ -157,19 +157,16 @@ def test_the_kernels_of_cupy(tmp_path):
         """
     result = run_program(tmp_path, source)
     assert (result.returncode, result.stdout) == (0, "7.0 True\n"), result.stderr
-    assert listed(result) == [
-        ("a kernel of cupy.RawKernel", "one"),
-        ("a kernel of cupy.RawModule", "one"),
-        ("a kernel of cupy.ElementwiseKernel", "twice"),
-        ("a kernel of cupyx.jit", "jitted"),
-        ("a kernel of cupy.ReductionKernel", "total"),
-    ]
+    assert (listed(result), result.report["checked"]["launches"]) == ([], 5)
 
 
 @pytest.mark.gpu
 def test_kernels_of_cupy_that_are_older_than_the_run():
-    source = "import cupy, safeview; old = cupy.RawKernel('', 'old'); safeview.enable()"
-    assert "CuPy kernels that were defined before" in run_python("-c", source).stderr
+    source = """import cupy, safeview
+old = cupy.RawKernel('extern "C" __global__ void old() {}', "old")
+old.compile()
+safeview.enable()"""
+    assert "CuPy kernels that were compiled before" in run_python("-c", source).stderr
 
 
 @pytest.mark.gpu
@@ -199,7 +196,8 @@ def test_the_kernels_of_triton_and_cuda_core(tmp_path):
         """
     result = run_program(tmp_path, source)
     assert (result.returncode, result.stdout) == (0, "[1.0, 1.0]\n"), result.stderr
-    assert listed(result) == [("a kernel of Triton", "ones"), ("a kernel of cuda.core", "launch")]
+    assert listed(result) == [("a kernel of cuda.core", "launch")]
+    assert result.report["checked"]["kernels"] == 1
 
 
 def test_a_program_that_turns_the_checks_off(tmp_path):

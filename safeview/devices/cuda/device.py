@@ -5,6 +5,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ...abi.arguments import holds_viewer
 from ...core.memory import Memory, runs_of_pattern
 from ...interfaces.build import Architecture
@@ -46,6 +48,13 @@ class Gpu(Flights):
         with driver.beside_captures():
             driver.wait_for(self._own_stream)
         return memory
+
+    def allocate_constant(self, words: np.ndarray) -> int:
+        """Returns the address of a copy that lasts for good."""
+        address = Lasting(words.nbytes).address
+        self.copy(address, words.ctypes.data, words.nbytes, self._own_stream)
+        driver.wait_for(self._own_stream)
+        return address
 
     def copy(self, target: int, source: int, size: int, stream: int) -> None:
         check(api.cuMemcpyAsync(target, source, size, stream))

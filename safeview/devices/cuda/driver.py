@@ -178,6 +178,11 @@ def room_for_pool() -> int:
         return free + (0 if has_no_pool else int(check(api.cuMemPoolGetAttribute(pool, held))))
 
 
+def can_reach(address: int) -> bool:
+    """Whether the current GPU has it mapped, as its own, a peer's, managed or pinned memory."""
+    return not api.cuPointerGetAttribute(_POINTER.CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address)[0]
+
+
 def is_pinned(memory: Memory) -> bool:
     low, high = memory.span
     return high <= allocation_at(low).stop

@@ -3,11 +3,12 @@
 import ctypes
 import itertools
 import math
+from collections.abc import Callable
 
 from cuda.core import ObjectCode
 
 from ...interfaces.build import Compiled
-from ...interfaces.device import BLOCKS, SHARED_BYTES, THREADS, Loaded, Shape
+from ...interfaces.device import BLOCKS, SHARED_BYTES, STREAM, THREADS, Loaded, Shape
 from . import driver
 from .driver import Result
 
@@ -30,6 +31,7 @@ class CudaKernel(Loaded):
         self._address_of_pointers = ctypes.addressof(self._pointers)
         # Launches that are still running may use code that has since been linked again.
         self._modules: list[object] = []
+        self._fits: dict[Shape, bool] = {}
         with driver.beside_captures():
             self._load(build.code)
         self.shared_bytes = driver.attribute_of(self.function, "SHARED_SIZE_BYTES")
@@ -48,33 +50,57 @@ class CudaKernel(Loaded):
                     message = f"the CUDA driver refuses the launch: {result.name}"
                     raise self._linker.refusal(result, message)
 
+    def make_fit(self, shape: Shape, is_cooperative: bool) -> bool:
+        """Applies the remedies beforehand, for a launch that another library is to make."""
+        key = shape[:STREAM] if is_cooperative else shape[THREADS.start : STREAM]
+        if (fits := self._fits.get(key)) is None:
+            with driver.beside_captures():
+                limit = self._most_registers(shape, is_cooperative)
+                fits = self._registers <= limit or self._relink(limit)
+                self._fits[key] = fits
+                for each in self._fits:
+                    driver.allow_shared_bytes(self.function, each[-1])
+        return fits
+
     def _load(self, code: bytes) -> None:
         self._modules.append(module := ObjectCode.from_cubin(code))
         self._linker.on_load(module)
         self.function = driver.function_of(int(module.get_kernel(self.build.entry).handle))
+        self.handle = int(self.function)
         if self.build.carveout is not None:
             driver.set_carveout(self.function, self.build.carveout)
 
     def _remedy(self, shape: Shape, result: object) -> bool:
         """Returns whether a launch that the driver has refused is worth another try."""
         # Checks take registers. A launch that fitted without them must still fit.
-        if (
-            result in _TOO_MANY_REGISTERS
-            and (limit := self._most_registers(shape)) < self._registers
-        ):
-            self._registers = limit
-            if code := self._linker.relink(limit):
-                self._load(code)
-                return True
+        limit = self._most_registers(shape, self.build.is_cooperative)
+        if result in _TOO_MANY_REGISTERS and limit < self._registers and self._relink(limit):
+            return True
         # The program may have raised this limit, but on Numba's kernel and not on ours.
         return driver.allow_shared_bytes(self.function, shape[SHARED_BYTES])
 
-    def _most_registers(self, shape: Shape) -> int:
+    def _relink(self, limit: int) -> bool:
+        if code := self._linker.relink(limit):
+            self._registers = limit
+            self._load(code)
+        return bool(code)
+
+    def _most_registers(self, shape: Shape, is_cooperative: bool) -> int:
         """The registers that a thread may have. They come in eights, and warps in fours."""
-        warps = math.ceil(math.prod(shape[THREADS]) / 32)
-        if self.build.is_cooperative:
+        warps = math.ceil(math.prod(shape[THREADS]) / 32) or 1
+        if is_cooperative:
             processors = driver.device_attribute("MULTIPROCESSOR_COUNT")
             warps *= math.ceil(math.prod(shape[BLOCKS]) / processors)
         available = driver.device_attribute("MAX_REGISTERS_PER_BLOCK")
         # With fewer than 32, it is the launch that is too large, and the driver will say so.
         return max(available // (32 * 4 * math.ceil(warps / 4)) // 8 * 8, 32)
+
+
+class StartedByLibrary(Loaded):
+    """A kernel for one launch, which `start` makes, given the handle and safeview's parameters."""
+
+    def __init__(self, kernel: CudaKernel, start: Callable[[int, bytes], None]) -> None:
+        self.build, self.handle, self._start = kernel.build, kernel.handle, start
+
+    def start(self, shape: Shape, parameters: bytes) -> None:
+        self._start(self.handle, parameters)

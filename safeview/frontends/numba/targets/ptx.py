@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable
 
+from ....abi import machine
 from ....abi.machine import GRID_POLL, OWN_INSTRUCTION, Word
 from ..codegen.builder import Builder
 
@@ -38,7 +39,7 @@ def _global_access(instruction: str, has_result: bool = True) -> Callable[..., W
     return emit
 
 
-_store = _global_access(f"{_OWN} st.volatile.global.u64 [$0], $1;", has_result=False)
+_store = _global_access(machine.PTX_STORE, has_result=False)
 
 
 def _position(builder: Builder, given: Word) -> Word:
@@ -47,8 +48,7 @@ def _position(builder: Builder, given: Word) -> Word:
 
 
 def _store_place(builder: Builder, base: Word, word: Word) -> None:
-    names = [f"{name}.{axis}" for name in ("ctaid", "tid", "nctaid", "ntid") for axis in "xyz"]
-    for offset, name in enumerate(names):
+    for offset, name in enumerate(machine.PTX_PLACE):
         # Read afresh, or the compiler keeps them in registers from `_position` on.
         value = builder.assembly(f"mov.u32 $0, %{name};", "=r")
         _store(builder, base, builder.add(word, builder.word(offset)), value)
@@ -86,11 +86,7 @@ def operations(compute_capability: tuple[int, int]) -> dict[str, Callable[..., W
 
 
 _OPERATIONS: dict[str, Callable[..., Word | None]] = {
-    "add": _global_access(f"{_OWN} atom.global.add.u64 $0, [$1], $2;"),
-    "maximum": _global_access(f"{_OWN} atom.global.max.s64 $0, [$1], $2;"),
-    # With a fence in the recorder instead, ptxas makes all of a kernel's atomics wait for a result.
-    "compare_and_swap": _global_access(f"{_OWN} atom.acq_rel.gpu.global.cas.b64 $0, [$1], $2, $3;"),
-    "swap_if": _global_access(f"{_OWN} atom.global.cas.b64 $0, [$1], $2, $3;"),
+    **{name: _global_access(text) for name, text in machine.PTX_ACCESSES.items()},
     "peek": _instruction(f"{_OWN} ld.volatile.u32 $0, [$1];", "=r,l,~{memory}"),
     "store_shared": _instruction("st.u64 [$0], $1;", "l,l,~{memory}"),
     "live_lanes": _instruction(_LIVE_LANES, "=r,l"),
@@ -100,12 +96,11 @@ _OPERATIONS: dict[str, Callable[..., Word | None]] = {
     "thread": lambda builder: rank(builder, "tid"),
     "block_size": lambda builder: size(builder, "ntid"),
     "blocks": lambda builder: size(builder, "nctaid"),
-    "load": _global_access(f"{_OWN} ld.volatile.global.u64 $0, [$1];"),
     "poll": _global_access(f"/* {GRID_POLL} */ ld.volatile.global.u64 $0, [$1];"),
     "own_count": _instruction(f"{_OWN} mov.u64 $0, $1;", "=l,l"),
     "store": _store,
     "fence": lambda builder: builder.assembly("membar.gl;", "~{memory}"),
-    "nanoseconds": lambda builder: builder.assembly(f"{_OWN} mov.u64 $0, %globaltimer;", "=l"),
+    "nanoseconds": lambda builder: builder.assembly(machine.PTX_NANOSECONDS, "=l"),
     "position": _position,
     "store_place": _store_place,
     "barrier_count": lambda builder, word: builder.barrier_count(word),

@@ -1,0 +1,1 @@
+"""CUDA C++: its compilers, its declarations, and where the user wrote it."""

@@ -1,0 +1,64 @@
+"""The `FrontEnd` for kernels in PTX."""
+
+import contextlib
+import re
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+from ...abi import layout
+from ...abi.pointers import Pointees
+from ...core.problems import Failure
+from ...interfaces.build import Build, Compiled, Linker
+from ...interfaces.front_end import Request, Source
+from .guards.instrument import instrument
+from .kernel import PtxKernel
+
+
+class Call:
+    """A kernel with the shapes of its arrays. The library that owns it passes its parameters."""
+
+    def __init__(self, kernel: PtxKernel, pointees: Pointees) -> None:
+        self.kernel, self.pointees = kernel, pointees
+        self.name, self.key = kernel.definition.function, self
+
+
+class PtxFrontEnd:
+    def recognises(self, kernel: object) -> bool:
+        return isinstance(kernel, Call)
+
+    def examine(self, kernel: Any, args: Sequence[object]) -> Source:
+        """`args` are only the arrays that the launch must follow and keep alive."""
+        return Source(kernel, args, ["an argument"] * len(args), 0)
+
+    def key(self, request: Request) -> Hashable:
+        call: Any = request.source.function
+        return call.kernel, call.pointees.traits, request.variant.architecture
+
+    def compile(self, request: Request, frozen: tuple[int, ...]) -> Compiled:
+        call: Any = request.source.function
+        kernel, capability = call.kernel, request.variant.architecture.compute_capability
+        assert capability is not None
+        try:
+            twin = instrument(kernel, call.pointees.traits)
+            code = kernel.assemble(twin.ptx, capability)
+        except Exception as error:
+            raise Failure(str(error) or type(error).__name__, [], error) from error
+        sizes = (twin.words + layout.CALLS,)
+        build = Build(code, kernel.entry.name, twin.table, (), twin.words, sizes, waits=twin.waits)
+        return Compiled(build, _Assembler(kernel, twin.ptx, capability))
+
+
+class _Assembler(Linker):
+    def __init__(self, kernel: PtxKernel, ptx: str, capability: tuple[int, int]) -> None:
+        self._assemble, self._ptx, self._capability = kernel.assemble, ptx, capability
+
+    def relink(self, max_registers: int) -> bytes | None:
+        # The assembler ignores a limit on registers beside one of these.
+        text = re.sub(r"^\.(maxnreg|maxntid|minnctapersm) .*\n", "", self._ptx, flags=re.MULTILINE)
+        text = re.sub(r"\.entry .*\n", rf"\g<0>.maxnreg {max_registers}\n", text)
+        with contextlib.suppress(Exception):  # Some instructions need more registers.
+            return self._assemble(text, self._capability)
+        return None
+
+
+PTX_FRONT_END = PtxFrontEnd()

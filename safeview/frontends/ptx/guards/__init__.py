@@ -1,0 +1,1 @@
+"""Puts a test in front of each access of a kernel in PTX."""

@@ -1,0 +1,94 @@
+"""Makes the checked twin of a kernel."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from ....abi.pointers import Traits
+from ....abi.sites import SiteTable
+from ....ptx.flow import Body, callee_name, names_in
+from ....ptx.printer import module_text
+from ....ptx.syntax import Instruction, Scope
+from ..kernel import PtxKernel
+from ..symbols import short_name
+from . import accesses
+from .choices import Choices
+from .code import Code
+from .conditions import Conditions
+from .ending import Ending
+from .inlining import Inliner, declarations, headings
+from .linking import Linkage
+from .masking import Masker
+from .origins import Origins
+from .roots import Roots
+from .sites import Sites
+from .stopping import Stopper
+from .waits import headers_to_poll
+
+
+class Twin(NamedTuple):
+    ptx: str
+    table: SiteTable
+    # How many words it takes before the launch words.
+    words: int
+    waits: bool
+
+
+def instrument(kernel: PtxKernel, arrays: Iterable[tuple[int, Traits]]) -> Twin:
+    """`arrays` says which parameters point to one. Raises `PtxError` if it cannot be done."""
+    code, sites = Code(), Sites(kernel)
+    linkage = Linkage(kernel.module, kernel.entry, kernel.address_of)
+    inliner = Inliner(linkage.body_of, functools.cache(linkage.is_worth_inlining))
+    body = inliner.flatten(linkage.body_of(kernel.entry.name))  # type: ignore[arg-type]
+    linkage.adapt_spaces(body)
+    variables = linkage.variables | body.variables
+    roots = Roots(code, kernel, arrays, variables, linkage.moved, inliner.carriers)
+    origins = Origins(body, roots.variables, roots.arguments, inliner.carriers)
+    _list_what_has_no_guard(kernel, body, linkage, sites)
+
+    masks = kernel.masks or any(map(accesses.needs_every_thread, body.instructions()))
+    sites.table.threads_cooperate = any(
+        accesses.joins_threads(each) or accesses.polls(each) for each in body.instructions()
+    )
+    turns = {header: code.new("mov.b32", 0) for header in headers_to_poll(body, masks)}
+    ending = Ending(code, roots, sites, functools.partial(_assertion_text, body, origins))
+    choices = Choices(code, body, origins)
+    conditions = Conditions(code, body, origins, roots, choices, sites, ending.note)
+    guards = (Masker if masks else Stopper)(code, body, conditions, ending)
+    for block, heading in headings(body).items():
+        code.statements += heading
+        if block in turns:
+            ending.poll(turns[block])
+        guards.emit(block)
+    ending.pass_on(Instruction("ret", (), ()))
+    guards.emit_cold_code()
+    ending.emit(masks)
+
+    sites.table.limits = tuple(roots.limits)
+    statements = list(linkage.with_addresses(code.statements, code))
+    statements = [*declarations(body), *code.declarations(), *statements]
+    entry = replace(kernel.entry, parameters=roots.parameters(), body=Scope(statements))
+    # A flat body's names have a `#`, which PTX does not allow.
+    text = module_text(linkage.module_for(entry, statements)).replace("#", "$")
+    return Twin(text, sites.table, roots.count, bool(turns))
+
+
+def _list_what_has_no_guard(kernel: PtxKernel, body: Body, linkage: Linkage, sites: Sites) -> None:
+    for instruction in body.instructions():
+        note = accesses.unguardable(instruction, kernel.has_hidden_memory)
+        if (callee := callee_name(instruction)) and linkage.needs_guards(callee):
+            note = f"this call of {short_name(callee)}(), which is recursive or one of too many"
+        if note:
+            sites.list_unchecked(note, instruction.location)
+
+
+def _assertion_text(body: Body, origins: Origins, call: Instruction) -> str:
+    """The call's first argument is the address of a string."""
+    _, first, *_ = names_in(call.operands)
+    for each in body.instructions():
+        is_stored = each.opcode == "st" and first in names_in(each.operands[:1])
+        if is_stored and (root := origins.of(each.operands[1]).root):
+            data = bytes(int(token) for token in root.variable.initial if token.isdigit())
+            return data.rstrip(b"\0").decode(errors="replace")
+    return ""

@@ -1,0 +1,1 @@
+"""Launches of kernels that take bare pointers. Their own library passes the arguments."""

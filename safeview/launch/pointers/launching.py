@@ -1,0 +1,191 @@
+"""Checks the launches of one kernel. It keeps what it has found out about like arguments."""
+
+import struct
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...abi.pointers import Pointees
+from ...checks import registry
+from ...core.faults import Place, Unchecked
+from ...core.labels import current_label, users_frame
+from ...core.problems import Failure
+from ...core.settings import NO_CHECKS, Checks, checks_enabled
+from ...devices import cuda
+from ...devices.placement import current_gpu
+from ...frontends.ptx.front_end import PTX_FRONT_END, Call
+from ...frontends.ptx.kernel import PtxKernel
+from ...interfaces.device import STREAM, Grid
+from ...libraries.other_kernels import is_library
+from ...runtime import ledger, observer
+from .. import mismatches, path
+from ..description import NOTHING, Launch
+from . import allocations
+from .arguments import Arguments, Limits, are_in
+from .sights import glance
+
+MOST_KEPT = 256
+_lock = threading.RLock()
+
+# Has the library launch a function, given its handle and the bytes of safeview's words.
+Starter = Callable[[int, bytes], None]
+# The grid and the block, of up to three numbers each; the dynamic shared bytes; and the stream.
+Config = tuple[tuple[int, ...], tuple[int, ...], int, int]
+_NOT_YET: tuple[None, Limits] = (None, [])
+
+
+class _Known(NamedTuple):
+    call: Call
+    limits: Limits
+
+
+class Checker:
+    """`describe` gets the GPU's compute capability. `place` stands for the kernel until then."""
+
+    def __init__(
+        self, describe: Callable[[tuple[int, int]], PtxKernel], place: Place, is_trusted: bool
+    ) -> None:
+        self._describe, self.place, self._is_trusted = describe, place, is_trusted
+        self._kernel: PtxKernel | None = None
+        self._calls: dict[Hashable, _Known] = {}
+        self._launches: dict[Hashable, tuple[path.Prepared | None, Limits]] = {}
+        # Why the kernel cannot be checked, once that is known.
+        self._failure: str | None = None
+        self._listed: set[object] = set()
+
+    def launch(
+        self,
+        args: Sequence[Any],
+        config: Config,
+        start: Starter,
+        checks: Checks = NO_CHECKS,
+        followed: Sequence[object] = (),
+        is_cooperative: bool = False,
+    ) -> bool:
+        """Returns False if it is for the caller to launch the plain kernel.
+
+        `args` has an item for each parameter. The launch is ordered after the work on `followed`,
+        and keeps those arrays alive.
+        """
+        __tracebackhide__ = True
+        if self._failure is not None:
+            return self.leave_out(self._failure)
+        gpu, frame, glances = current_gpu(), users_frame(skip=1), tuple(glance(args))
+        # All that `path.prepare` depends on. A launch like an earlier one need not repeat that.
+        who = (frame.f_code.co_filename, frame.f_lineno, current_label(), ledger.current_owner())
+        key = (glances, config, who, gpu, observer.current, checks)
+        prepared, limits = self._launches.get(key, _NOT_YET)
+        if prepared is None or followed or (limits and not are_in(limits, args)):
+            if not isinstance(known := self._examine(args, glances), _Known):
+                return known
+            prepared = self._prepare(known.call, config, followed, is_cooperative)
+            if prepared is None:
+                return False
+            self._list_optional(checks | observer.current.checks)
+            if prepared.plan.table.has_unknown_pointers:
+                _add_table_of_allocations(prepared, args)
+            elif not followed:
+                _keep(self._launches, key, (prepared, known.limits))
+        kernel: Any = prepared.plan.kernel
+        if error := path.run(prepared, cuda.kernel.StartedByLibrary(kernel, start)):
+            raise error
+        return True
+
+    def _examine(self, args: Sequence[Any], glances: Hashable) -> _Known | bool:
+        """If there is to be no checked launch, it returns what `launch` must."""
+        __tracebackhide__ = True
+        if (known := self._calls.get(glances)) and are_in(known.limits, args):
+            return known
+        if not self.is_described():
+            return False
+        kernel, ordinal = self._kernel, current_gpu().ordinal
+        assert kernel is not None
+        arguments = Arguments(kernel, args, ordinal, self._is_trusted)
+        found = arguments.mismatches
+        # A run that keeps going can still make a launch whose only fault is surplus arguments.
+        if mismatches.refuses(found, self.place, ordinal) and len(args) <= len(kernel.parameters):
+            return True
+        if len(args) != len(kernel.parameters):
+            return self.leave_out("it is given the wrong number of arguments")
+        known = _Known(Call(kernel, Pointees(arguments.arrays)), arguments.limits)
+        _keep(self._calls, glances, known)
+        return known
+
+    def _prepare(
+        self, call: Call, config: Config, followed: Sequence[object], is_cooperative: bool
+    ) -> path.Prepared | None:
+        blocks, threads, shared_bytes, stream = config
+        grid = Grid((*blocks, 1, 1)[:3] + (*threads, 1, 1)[:3], shared_bytes, stream)
+        source, gpu = PTX_FRONT_END.examine(call, followed), current_gpu()
+        launch = Launch(PTX_FRONT_END, source, grid, NO_CHECKS, NOTHING, gpu, None, not followed)
+        launch.pointees = call.pointees
+        try:
+            prepared: Any = path.prepare(launch)
+        except Failure as failure:
+            self._failure = failure.reason.strip().partition("\n")[0]
+            self.leave_out(self._failure)
+            return None
+        if prepared.plan.kernel.make_fit(prepared.shape, is_cooperative):
+            return prepared
+        self.leave_out("with checks, its launch would not fit the GPU")
+        return None
+
+    def is_selected(self, module: str) -> bool:
+        """Whether a whole-program run checks the kernel. One that it leaves out is listed."""
+        if not observer.current.checks_every_kernel:
+            return False
+        if not observer.current.selects(module, self.place.function):
+            return not is_library(module) and self.leave_out("the settings exclude it")
+        return checks_enabled() or self.leave_out("its process has SAFEVIEW=off")
+
+    def count_parameters(self) -> int | None:
+        return len(self._kernel.parameters) if self.is_described() and self._kernel else None
+
+    def leave_out(self, reason: str | None) -> bool:
+        self._list(f"the whole kernel ({reason})")
+        return False
+
+    def is_described(self) -> bool:
+        compute_capability: Any = current_gpu().architecture.compute_capability
+        with _lock:
+            if self._kernel is None and self._failure is None:
+                try:
+                    self._kernel = self._describe(compute_capability)
+                    self.place = self._kernel.definition
+                except Exception as error:
+                    self._failure = str(error).strip().partition("\n")[0] or type(error).__name__
+        return self._failure is None or self.leave_out(self._failure)
+
+    def _list_optional(self, checks: Checks) -> None:
+        if checks and (observer.current, checks) not in self._listed:
+            self._listed.add((observer.current, checks))
+            names = " and ".join(check.name for check in registry.chosen(checks))
+            self._list(f"the whole kernel for {names}, which only Numba's kernels can have")
+
+    def _list(self, note: str) -> None:
+        if (observer.current, note) not in self._listed:
+            self._listed.add((observer.current, note))
+            file, line, name = self.place.file, self.place.line, self.place.function
+            observer.current.unchecked(Unchecked(note, file, line, name, name))
+
+
+def _keep(known: dict[Hashable, Any], key: Hashable, value: object) -> None:
+    if len(known) >= MOST_KEPT:
+        known.clear()
+    known[key] = value
+
+
+def _add_table_of_allocations(prepared: path.Prepared, args: Sequence[object]) -> None:
+    """Its address is the first of safeview's words."""
+    device, stream = prepared.plan.device, prepared.shape[STREAM]
+    if cuda.driver.is_capturing(stream):
+        # A graph outlives any table, so it gets one that rules out only what can never be memory.
+        address = allocations.lasting_table(device)
+    else:
+        table = np.array(allocations.table_for(args), np.int64)
+        prepared.held.append(memory := device.allocate(table.nbytes, stream))
+        device.copy(address := memory.address, table.ctypes.data, table.nbytes, stream)
+        prepared.kept_alive = [*prepared.kept_alive, table]
+    prepared.parameters = struct.pack("q", address) + prepared.parameters[8:]
