@@ -152,12 +152,30 @@ def cpu(options: argparse.Namespace) -> None:
         timed_row(name, times)
 
 
+def pointers(options: argparse.Namespace) -> None:
+    import pointer_times
+
+    slow = {} if options.no_sanitizer else pointer_times.under_sanitizer(options.scale)
+    for title, names in (("CUDA C++", pointer_times.CPP), ("Triton", pointer_times.TRITON)):
+        heading(title, "Unchecked, ms", "Checked", *["compute-sanitizer"] * bool(slow))
+        rows = []
+        for name in names:
+            times = pointer_times.compare(name, options.scale, options.samples)
+            rows.append([*times, slow[name]] if slow else times)
+            timed_row(name, rows[-1])
+        row("Geometric mean", *mean_cells(rows))
+    heading("Host time of a launch", "Unchecked, µs", "`checked`", "`safeview run`")
+    for name, times in pointer_times.host_times(options.samples).items():
+        row(name, *(duration(time) if time else "" for time in times))
+
+
 # `host` and those before it precede `safeview run`, which cannot be turned off.
 TABLES = {
     "cpu": cpu,
     "algorithms": algorithms,
     "checks": optional_checks,
     "racecheck": racecheck,
+    "pointers": pointers,
     "host": host,
     "kernels": kernels,
     "compile": compiling,
