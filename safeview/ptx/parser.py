@@ -41,13 +41,16 @@ _LOC = re.compile(
 _CALL_IN_COMMENT = re.compile(r"@\[ (.+?):(\d+)(?::\d+)? ")
 # The name of an inlined function is a label in the section of debug strings, and then its bytes.
 _DEBUG_STRING = re.compile(r"([\w$]+):((?:\s*\.b8[ \t\d,]+)+)")
+_INLINE_ASSEMBLY = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
+_LOC_LINE = re.compile(r"^[ \t]*\.loc\s.*\n", re.MULTILINE)
 _WHOLE_LINES = (".version", ".target", ".address_size", ".file", ".section", ".loc ", ".loc\t")
 _UP_TO_SEMICOLON = (".pragma", ".alias", ".callprototype", ".calltargets", ".branchtargets")
 _CLOSING = {"[": "]", "{": "}", "(": ")"}
 
 
 def parse(text: str) -> Module:
-    return _Parser(text).module()
+    # Newer versions of LLVM count the lines of inline assembly as further lines of the source.
+    return _Parser(_INLINE_ASSEMBLY.sub(lambda found: _LOC_LINE.sub("", found[0]), text)).module()
 
 
 class _Parser:
@@ -67,7 +70,7 @@ class _Parser:
             .rstrip(b"\0")
             .decode(errors="replace")
             for section in re.findall(r"\.section\s+\.debug_str[^}]*", text)
-            for label, data in _DEBUG_STRING.findall(section)
+            for label, data in _DEBUG_STRING.findall(re.sub("//.*", "", section))
         }
         self._location: Location | None = None
         # By file, line and column. An `inlined_at` refers to the latest one with its numbers.

@@ -79,3 +79,20 @@ def test_loops_and_live_registers():
     assert inner.blocks < outer.blocks
     live = body.liveness()
     assert (live[inner.header], live[outer.header]) == ({"i", "j", "n"}, {"i", "n"})
+
+
+def test_inline_assembly_stays_on_the_line_that_holds_it():
+    text = """.entry k() {
+        .loc 1 17 1, function_name name, inlined_at 1 23 1
+        // begin inline asm
+        .loc 1 18 1, function_name name, inlined_at 1 23 1
+        ret;
+        // end inline asm
+    }
+    .file 1 "k.py"
+    .section .debug_str { name:
+    .b8 97  // offset 0
+    .b8 98
+    .b8 0 }"""
+    (instruction,) = Body(parse(text).items[0]).instructions()
+    assert (instruction.location[:3], instruction.location.caller.line) == (("k.py", 17, "ab"), 23)
