@@ -3,12 +3,14 @@
 import itertools
 import math
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..core.faults import Place, Unchecked, is_in_algorithm
 from . import layout
-from .pointers import Pointees
 from .sites import Site, SiteTable
+
+if TYPE_CHECKING:  # It needs NumPy, which `import safeview` must not load.
+    from .pointers import Pointees
 
 
 class Owner:
@@ -37,7 +39,7 @@ class Origin(NamedTuple):
     # The name of each optional check, with what `Check.prepare` noted for decoding its faults.
     notes: tuple[tuple[str, Hashable], ...] = ()
     # For a kernel that takes bare pointers, what they point to.
-    pointees: Pointees | None = None
+    pointees: "Pointees | None" = None
 
     def aborted(self, cause: str) -> Unchecked:
         """The entry that lists a launch which did not run to its end."""

@@ -11,7 +11,7 @@ from ..checks import registry
 from ..core import wording
 from ..core.faults import Fault, Order, Unchecked, is_in_algorithm
 from ..interfaces.check import Finding
-from . import ledger, observer, pointer_faults
+from . import ledger, observer
 
 
 def decode(
@@ -27,6 +27,8 @@ def decode(
     kind, message, array = site.kind, site.message, site.array
     index = shape = axis = offset = None
     if site.reach is not None:
+        from . import pointer_faults  # It needs NumPy, which `import safeview` must not load.
+
         message, array, index, shape, axis, offset = pointer_faults.describe(site, report, origin)
     elif site.access is not None and array is not None:
         if argument := report[layout.TAG] & layout.ARGUMENT_MASK:

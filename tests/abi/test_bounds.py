@@ -38,6 +38,7 @@ def test_report_of_the_first_program(backend):
             "index": (1000,),
             "shape": (1000,),
             "axis": 0,
+            "offset": None,
             "iteration": (999,),
             "block": (3, 0, 0) if backend.is_gpu else None,
             "thread": (231, 0, 0) if backend.is_gpu else None,

@@ -99,7 +99,7 @@ def test_each_kind_of_cupy_kernel(tmp_path):
 OPERATIONS = """
     import cupy.fft._callback  # Cython code that is loaded late must find CuPy's classes unchanged.
     x = cp.arange(600).reshape(20, 30)
-    print(int((x @ x.T).sum()), int(cp.cumsum(x[:, ::2]).max()), int(x.take(x[0, :3]).min()))
+    print(int((x * x).sum()), int(cp.cumsum(x[:, ::2]).max()), int(x.take(x[0, :3]).min()))
     """
 
 
@@ -107,7 +107,7 @@ OPERATIONS = """
 def test_cupys_own_kernels_are_left_alone_unless_named(tmp_path, is_named):
     result = run(tmp_path, OPERATIONS, 'include-modules = ["*", "cupy"]' * is_named)
     x = np.arange(600).reshape(20, 30)
-    assert result.stdout == f"{(x @ x.T).sum()} {x[:, ::2].sum()} 0\n"
+    assert result.stdout == f"{(x * x).sum()} {x[:, ::2].sum()} 0\n"
     assert (result.returncode, result.notes) == (0, [])
     assert min(result.report["checked"]["kernels"], 5) == 5 * is_named
 

@@ -7,11 +7,13 @@ import ctypes
 import inspect
 import os
 import re
+import sys
 
 from cuda.bindings import driver as api
 
 from safeview.devices.selection import uses_virtual_gpu
 
+RUNTIME = "cupy_backends.cuda.api.runtime"
 _NUMBERS = {"int": ctypes.c_int, "unsigned int": ctypes.c_uint, "float": ctypes.c_float}
 _kept = []
 _python = ctypes.PyDLL(None)
@@ -65,6 +67,7 @@ _FUNCTIONS = {
     "memsetAsync": lambda at, value, size, stream, *_: _result(
         api.cuMemsetD8Async(at, value & 255, size, stream)
     ),
+    "pointerGetAttributes": lambda *args: sys.modules[RUNTIME].PointerAttributes(0, 0, 0, 0),
     "pointerGetMemoryType": lambda *args: 0,
     "runtimeGetVersion": lambda *args: 13000,
     "setDevice": lambda *args: None,
@@ -81,7 +84,8 @@ def install(runtime):
     assert uses_virtual_gpu()
     api.cuInit(0)
     os.environ.update(CUPY_COMPILE_WITH_PTX="1", CUPY_ACCELERATORS="")
-    for name, function in _FUNCTIONS.items():
+    for name in _FUNCTIONS.keys() & runtime.__pyx_capi__.keys():  # CuPy 13 has fewer.
+        function = _FUNCTIONS[name]
         setattr(runtime, name, function)
         declared = _python.PyCapsule_GetName(ctypes.py_object(runtime.__pyx_capi__[name]))
         result, parameters = re.fullmatch(r"(.*?) ?\((.*)\)", declared.decode()).groups()

@@ -20,25 +20,24 @@ def install(module):
         file.write(elf.library("libcuda.so.1", {}))
     ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)
 
-    class Utils:
-        def __init__(self):
-            module.PyCUtensorMap = object
-
-        def get_device_properties(self, device):
-            return {"max_shared_mem": 232448}
-
-        def load_binary(self, name, cubin, shared, device):
-            current_gpu()
-            ptx = sys._getframe(1).f_locals["self"].asm["ptx"]  # The virtual GPU runs no cubin.
-            loaded = api.cuModuleLoadData(ptx.encode() + b"\0")[1]
-            return int(loaded), int(api.cuModuleGetFunction(loaded, name.encode())[1]), 32, 0, 1024
+    def load_binary(name, cubin, shared, device):
+        current_gpu()
+        ptx = sys._getframe(1).f_locals["self"].asm["ptx"]  # The virtual GPU runs no cubin.
+        loaded = api.cuModuleLoadData(ptx.encode() + b"\0")[1]
+        return int(loaded), int(api.cuModuleGetFunction(loaded, name.encode())[1]), 32, 0, 1024
 
     def start(driver):
-        driver.utils, driver.launcher_cls = Utils(), module.CudaLauncher
-        driver.get_current_device = lambda: 0
-        driver.get_current_stream = lambda device: 0
-        driver.get_device_capability = lambda device: (9, 0)
+        driver.utils, driver.launcher_cls = module.CudaUtils(), module.CudaLauncher
+        driver.utils.load_binary = load_binary
+        driver.utils.get_device_properties = lambda device: {"max_shared_mem": 232448}
+        driver.utils.unload_module = lambda loaded: None
 
+    for name, value in [
+        ("current_device", 0),
+        ("current_stream", 0),
+        ("device_capability", (9, 0)),
+    ]:
+        setattr(module.CudaDriver, f"get_{name}", lambda *args, value=value: value)
     module.CudaDriver.__init__ = start
     module.CudaDriver.is_active = staticmethod(lambda: True)
     module.CudaDriver.get_benchmarker = lambda driver: _run_once
