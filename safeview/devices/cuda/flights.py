@@ -44,10 +44,10 @@ class _Flight:
     signal: int
 
     def is_like(self, kept_alive: list[object], ticket: Ticket | None, signal: int) -> bool:
-        return (
-            self.ticket is ticket
-            and self.signal == signal
-            and len(self.kept_alive) == len(kept_alive)
+        if self.ticket is not ticket or self.signal != signal:
+            return False
+        return self.kept_alive is kept_alive or (
+            len(self.kept_alive) == len(kept_alive)
             and all(map(operator.is_, self.kept_alive, kept_alive))
         )
 

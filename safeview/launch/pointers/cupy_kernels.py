@@ -60,7 +60,15 @@ class _CheckedFunction(Function):
         self._twin, self._code, self._owner = Twin(self, symbol, code), code, owner
         self._is_owner_settled = other_kernels.is_library(owner)
 
-    def __call__(self, grid: Any, block: Any, args: Any, *rest: Any, **named: Any) -> None:
+    def __call__(
+        self,
+        grid: Any,
+        block: Any,
+        args: Any,
+        shared_mem: int = 0,
+        stream: Any = None,
+        enable_cooperative_groups: bool = False,
+    ) -> None:
         __tracebackhide__ = True
         if not self._is_owner_settled:
             self._settle_owner()
@@ -68,8 +76,9 @@ class _CheckedFunction(Function):
         is_wanted = type(grid) is type(block) is tuple and self._twin.checker.is_selected(
             self._owner
         )
-        if not (is_wanted and self._twin.launch(grid, block, args, *rest, **named)):
-            Function.__call__(self, grid, block, args, *rest, **named)
+        given = (grid, block, args, shared_mem, stream, enable_cooperative_groups)
+        if not (is_wanted and self._twin.launch(*given)):
+            Function.__call__(self, *given)
 
     def linear_launch(
         self,

@@ -54,6 +54,7 @@ class Checker:
         # Why the kernel cannot be checked, once that is known.
         self._failure: str | None = None
         self._listed: set[object] = set()
+        self._selected_by: observer.Observer | None = None
 
     def launch(
         self,
@@ -134,11 +135,16 @@ class Checker:
 
     def is_selected(self, module: str) -> bool:
         """Whether a whole-program run checks the kernel. One that it leaves out is listed."""
-        if not observer.current.checks_every_kernel:
+        if (run := observer.current) is self._selected_by:
+            return True
+        if not run.checks_every_kernel:
             return False
-        if not observer.current.selects(module, self.place.function):
+        if not run.selects(module, self.place.function):
             return not is_library(module) and self.leave_out("the settings exclude it")
-        return checks_enabled() or self.leave_out("its process has SAFEVIEW=off")
+        if not checks_enabled():
+            return self.leave_out("its process has SAFEVIEW=off")
+        self._selected_by = run
+        return True
 
     def count_parameters(self) -> int | None:
         return len(self._kernel.parameters) if self.is_described() and self._kernel else None
@@ -153,7 +159,8 @@ class Checker:
             if self._kernel is None and self._failure is None:
                 try:
                     self._kernel = self._describe(compute_capability)
-                    self.place = self._kernel.definition
+                    # The settings may know the kernel by the name in its definition.
+                    self.place, self._selected_by = self._kernel.definition, None
                 except Exception as error:
                     self._failure = str(error).strip().partition("\n")[0] or type(error).__name__
         return self._failure is None or self.leave_out(self._failure)
