@@ -112,6 +112,20 @@ def test_cupys_own_kernels_are_left_alone_unless_named(tmp_path, is_named):
     assert min(result.report["checked"]["kernels"], 5) == 5 * is_named
 
 
+def test_a_programs_kernel_with_a_name_like_cupys_is_checked(tmp_path):
+    source = """
+        x, rank = cp.asarray(np.arange(8, dtype="f4")), 1
+        names = ["cupy_peek", f"cupy_{rank}d", "cupy_pad_" + "edge", "cupy" + "x_scipy_filter"]
+        for name in names:
+            cp.ElementwiseKernel("raw T table", "T y", "y = table[i + 1]", name)(x, x.copy())
+        print(x[cp.asarray([2, 1])])
+        """
+    result = run(tmp_path, source)
+    found = [kernel for (kernel,) in fields(result, "kernel")]
+    assert found == ["cupy_peek", "cupy_1d", "cupy_pad_edge", "cupyx_scipy_filter"]
+    assert (result.stdout, result.report["checked"]["kernels"]) == ("[2. 1.]\n", 4)
+
+
 def test_a_modules_variables_attributes_and_cache_stay_the_programs(tmp_path):
     source = '''
         module = cp.RawModule(code=r"""

@@ -26,7 +26,7 @@ from . import allocations
 from .cupy_twin import Twin
 
 # CuPy's Cython code has no Python frames, so its kernels are told from the program's by name.
-_CUPYS_OWN = ("cupy_", "cupyx_", "_tensordot_core_int_", "feistel_bijection")
+_CUPYS_OWN = ("cupy_", "_tensordot_core_", "feistel_bijection")
 _LONGEST_GRID = (1 << 31) - 1
 
 
@@ -112,15 +112,21 @@ def _get_function(module: Module, name: str | bytes) -> Function:
         return Function(module, symbol)
     if symbol not in contents.functions:
         owner, name = str(users_frame().f_globals.get("__name__")), short_name(symbol)
-        if not other_kernels.is_library(owner) and (
-            contents.is_cupys
-            or (name.startswith(_CUPYS_OWN) and not whereabouts.is_mentioned(name))
-        ):
+        if not other_kernels.is_library(owner) and _is_cupys(contents, name):
             owner = "cupy"
         if other_kernels.is_library(owner) and not observer.current.selects(owner, name):
             return Function(module, symbol)
         contents.functions[symbol] = _CheckedFunction(module, symbol, contents.code, owner)
     return contents.functions[symbol]
+
+
+def _is_cupys(contents: _Contents, name: str) -> bool:
+    """A program may name its own kernels as CuPy does, above all those that it has copied."""
+    if contents.is_cupys or not name.startswith(_CUPYS_OWN):
+        return contents.is_cupys
+    start, code = whereabouts.quoted_start(name), contents.code
+    has_text = start.startswith(_CUPYS_OWN) and isinstance(code, Program) and code.where()
+    return not (start == name or has_text)
 
 
 def twin_of(function: Function) -> Twin | None:

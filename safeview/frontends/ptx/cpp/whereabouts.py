@@ -41,10 +41,11 @@ def locate(source: str, fragments: Sequence[str]) -> Lines:
     return found
 
 
-def is_mentioned(word: str) -> bool:
-    """Whether it stands in quotes in a file of the program's."""
+def quoted_start(name: str) -> str:
+    """The longest start of a name that opens a string of the program's, as `f"blur_{n}"` does."""
     texts = ("".join(linecache.getlines(file)) for file in _python_files())
-    return any(f'"{word}"' in text or f"'{word}'" in text for text in texts)
+    words = (word for text in texts for word in re.findall(r"""["'](\w+)""", text))
+    return max(filter(name.startswith, words), key=len, default="")
 
 
 def _match(lines: list[str], files: list[str]) -> Lines:
