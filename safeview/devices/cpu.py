@@ -14,7 +14,7 @@ import numpy as np
 from ..abi import layout
 from ..abi.origin import Origin
 from ..interfaces.build import CPU, Compiled
-from ..interfaces.device import Loaded, Shape
+from ..interfaces.device import Loaded, Shape, Starter
 from ..runtime import observer
 from ..runtime.log import Log
 from .host import HostDevice
@@ -83,6 +83,7 @@ class Cpu(HostDevice):
         values: Sequence[object],
         origin: Origin | None,
         kept_alive: list[object],
+        start: Starter | None,
     ) -> None:
         count = shape[0]  # Each index is a block of one thread.
         if origin is None:

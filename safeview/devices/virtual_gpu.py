@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ..abi.origin import Origin
 from ..core.memory import HostedDeviceArray, describe, is_array
-from ..interfaces.device import STREAM, Shape
+from ..interfaces.device import STREAM, Shape, Starter
 from ..interfaces.front_end import Source
 from ..libraries.compilers import Compiler
 from .cuda import driver
@@ -51,12 +51,13 @@ class VirtualGpu(Gpu):
         values: Sequence[object],
         origin: Origin | None,
         kept_alive: list[object],
+        start: Starter | None,
     ) -> None:
         is_checked = origin is not None and not (
             origin.table.unchecked or origin.table.has_unknown_pointers
         )
         kernels[kernel.handle].is_guarded = is_checked and self._arrays.are_reachable
-        super().launch(kernel, shape, parameters, values, origin, kept_alive)
+        super().launch(kernel, shape, parameters, values, origin, kept_alive, start)
         if self._arrays.has_borrowed and shape[STREAM] in driver.LEGACY_STREAMS:
             self.wait_for(0)  # NumPy would read the arrays without waiting, where CuPy would wait.
 

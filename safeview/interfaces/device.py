@@ -1,6 +1,6 @@
 """A device allocates memory, loads and launches builds, and holds the log that they write to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
@@ -14,6 +14,8 @@ from .front_end import Source
 # stream; then the cluster's x, y and z, if it has one. The driver takes them in this order.
 Shape = tuple[int, ...]
 BLOCKS, THREADS, SHARED_BYTES, STREAM, CLUSTER = slice(0, 3), slice(3, 6), 6, 7, 8
+# Has CuPy or Triton launch a function, given its handle and the bytes of safeview's parameters.
+Starter = Callable[[int, bytes], None]
 
 
 @dataclass(slots=True)
@@ -99,9 +101,11 @@ class Device(Protocol[Kernel]):
         values: Sequence[object],
         origin: Origin | None,
         kept_alive: list[object],
+        start: Starter | None,
     ) -> None:
         """Adds its log's launch words to `parameters`, which are `values` packed, and launches.
 
         `origin` is None under SAFEVIEW=off. The faults go to `runtime.ledger`: before this
-        returns, or later if the device is among `ledger.devices`.
+        returns, or later if the device is among `ledger.devices`. Only a GPU is given `start`,
+        which it calls in place of its own launch.
         """

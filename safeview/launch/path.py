@@ -8,7 +8,7 @@ from ..core.errors import KernelError
 from ..core.labels import current_label, users_frame
 from ..devices.cpu import THE_CPU
 from ..devices.placement import gpu_for
-from ..interfaces.device import STREAM, Allocation, Device, Loaded, Shape
+from ..interfaces.device import STREAM, Allocation, Device, Shape, Starter
 from ..runtime import ledger, observer, shutdown
 from . import plans
 from .checking import prepare_checks
@@ -101,10 +101,10 @@ def prepare(launch: Launch) -> Prepared | None:
     )
 
 
-def run(prepared: Prepared, kernel: Loaded | None = None) -> KernelError | None:
+def run(prepared: Prepared, start: Starter | None = None) -> KernelError | None:
     """If it waits, it returns the faults of its host thread, which no other thread may take.
 
-    `kernel` stands in for the plan's, if another library is to start that.
+    With `start`, another library starts the kernel.
     """
     plan, shape, owner, staging = prepared.plan, prepared.shape, prepared.owner, prepared.staging
     device, stream, waits_for = plan.device, shape[STREAM], prepared.waits_for
@@ -115,12 +115,13 @@ def run(prepared: Prepared, kernel: Loaded | None = None) -> KernelError | None:
     try:
         try:
             device.launch(
-                kernel or plan.kernel,
+                plan.kernel,
                 shape,
                 prepared.parameters,
                 prepared.leaves,
                 prepared.origin,
                 prepared.kept_alive,
+                start,
             )
             if staging:
                 staging.copy_back()

@@ -17,7 +17,7 @@ from ..devices.host import HostDevice
 from ..devices.selection import INSTALL_VIRTUAL_GPU, virtual_gpu_lacks
 from ..frontends.numba.captures.closures import closure_of
 from ..interfaces.build import SIMULATED, Compiled, Linker
-from ..interfaces.device import BLOCKS, SHARED_BYTES, THREADS, Loaded, Shape
+from ..interfaces.device import BLOCKS, SHARED_BYTES, THREADS, Loaded, Shape, Starter
 from ..interfaces.front_end import Request
 from ..runtime import observer
 from . import refusals
@@ -55,6 +55,7 @@ class Simulator(HostDevice):
         values: Sequence[object],
         origin: Origin | None,
         kept_alive: list[object],
+        start: Starter | None,
     ) -> None:
         """`parameters` holds only the words of the optional checks."""
         try:

@@ -15,7 +15,7 @@ import numpy as np
 from ...abi import layout
 from ...abi.origin import Origin
 from ...core.faults import Losses
-from ...interfaces.device import STREAM, Shape
+from ...interfaces.device import STREAM, Shape, Starter
 from ...runtime import ledger, observer
 from ...runtime.log import Log, Ticket
 from . import driver
@@ -95,6 +95,7 @@ class Flights:
         values: Sequence[object],
         origin: Origin | None,
         kept_alive: list[object],
+        start: Starter | None,
     ) -> None:
         stream = shape[STREAM]
         with self._lock:
@@ -114,12 +115,15 @@ class Flights:
                 # It can be replayed at any time, so its ticket and signal are never given back.
                 self._has_graphs = True
                 _count_running(ticket, 1)
-                return kernel.start(shape, parameters)
             try:
-                kernel.start(shape, parameters)
+                if start:
+                    start(kernel.handle, parameters)
+                else:
+                    kernel.start(shape, parameters)
             finally:
-                owner = origin.owner if origin else ledger.current_owner()
-                self._take_off((owner, stream), kept_alive, ticket, signal)
+                if not is_captured:
+                    owner = origin.owner if origin else ledger.current_owner()
+                    self._take_off((owner, stream), kept_alive, ticket, signal)
 
     def keep_alive(self, stream: int, owners: list[object]) -> None:
         """Until the work now on the stream ends. The host thread's next wait includes that work."""

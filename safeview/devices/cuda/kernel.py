@@ -3,7 +3,6 @@
 import ctypes
 import itertools
 import math
-from collections.abc import Callable
 
 from cuda.core import ObjectCode
 
@@ -94,13 +93,3 @@ class CudaKernel(Loaded):
         available = driver.device_attribute("MAX_REGISTERS_PER_BLOCK")
         # With fewer than 32, it is the launch that is too large, and the driver will say so.
         return max(available // (32 * 4 * math.ceil(warps / 4)) // 8 * 8, 32)
-
-
-class StartedByLibrary(Loaded):
-    """A kernel for one launch, which `start` makes, given the handle and safeview's parameters."""
-
-    def __init__(self, kernel: CudaKernel, start: Callable[[int, bytes], None]) -> None:
-        self.build, self.handle, self._start = kernel.build, kernel.handle, start
-
-    def start(self, shape: Shape, parameters: bytes) -> None:
-        self._start(self.handle, parameters)

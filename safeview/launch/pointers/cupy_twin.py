@@ -12,7 +12,6 @@ import cupy
 import numpy as np
 from cupy.cuda.function import CPointer, Function
 
-from ...abi.arguments import View
 from ...core.faults import Place
 from ...core.labels import users_frame
 from ...core.settings import NO_CHECKS, Checks
@@ -65,12 +64,9 @@ class Twin:
 
         handle = (stream or cupy.cuda.get_current_stream()).ptr
         config = (grid, block, shared_mem, handle)
-        followed = [each for each in args if isinstance(each, View)] if passed else ()
         self._first_args = args
         try:
-            return self.checker.launch(
-                args, config, start, checks, followed, enable_cooperative_groups
-            )
+            return self.checker.launch(args, config, start, checks, enable_cooperative_groups)
         finally:
             self._first_args = ()
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...abi.arguments import View
 from ...abi.pointers import Pointees
 from ...checks import registry
 from ...core.faults import Place, Unchecked
@@ -17,7 +18,7 @@ from ...devices import cuda
 from ...devices.placement import current_gpu
 from ...frontends.ptx.front_end import PTX_FRONT_END, Call
 from ...frontends.ptx.kernel import PtxKernel
-from ...interfaces.device import STREAM, Grid
+from ...interfaces.device import STREAM, Grid, Starter
 from ...libraries.other_kernels import is_library
 from ...runtime import ledger, observer
 from .. import mismatches, path
@@ -29,8 +30,6 @@ from .sights import glance
 MOST_KEPT = 256
 _lock = threading.RLock()
 
-# Has the library launch a function, given its handle and the bytes of safeview's words.
-Starter = Callable[[int, bytes], None]
 # The grid and the block, of up to three numbers each; the dynamic shared bytes; and the stream.
 Config = tuple[tuple[int, ...], tuple[int, ...], int, int]
 _NOT_YET: tuple[None, Limits] = (None, [])
@@ -42,12 +41,20 @@ class _Known(NamedTuple):
 
 
 class Checker:
-    """`describe` gets the GPU's compute capability. `place` stands for the kernel until then."""
+    """`describe` gets the GPU's compute capability. `place` stands for the kernel until then.
+
+    `launch` takes an argument for each parameter, or else some that `complete` turns into that.
+    """
 
     def __init__(
-        self, describe: Callable[[tuple[int, int]], PtxKernel], place: Place, is_trusted: bool
+        self,
+        describe: Callable[[tuple[int, int]], PtxKernel],
+        place: Place,
+        is_trusted: bool,
+        complete: Callable[[Sequence[Any]], Sequence[Any]] = tuple,
     ) -> None:
         self._describe, self.place, self._is_trusted = describe, place, is_trusted
+        self._complete = complete
         self._kernel: PtxKernel | None = None
         self._calls: dict[Hashable, _Known] = {}
         self._launches: dict[Hashable, tuple[path.Prepared | None, Limits]] = {}
@@ -62,25 +69,32 @@ class Checker:
         config: Config,
         start: Starter,
         checks: Checks = NO_CHECKS,
-        followed: Sequence[object] = (),
         is_cooperative: bool = False,
     ) -> bool:
-        """Returns False if it is for the caller to launch the plain kernel.
-
-        `args` has an item for each parameter. The launch is ordered after the work on `followed`,
-        and keeps those arrays alive.
-        """
+        """Returns False if it is for the caller to launch the plain kernel."""
         __tracebackhide__ = True
         if self._failure is not None:
             return self.leave_out(self._failure)
-        gpu, frame, glances = current_gpu(), users_frame(skip=1), tuple(glance(args))
+        frame, glances = users_frame(skip=2), glance(args)
         # All that `path.prepare` depends on. A launch like an earlier one need not repeat that.
-        who = (frame.f_code.co_filename, frame.f_lineno, current_label(), ledger.current_owner())
-        key = (glances, config, who, gpu, observer.current, checks)
+        key = (
+            glances,
+            config,
+            frame.f_code.co_filename,
+            frame.f_lineno,
+            current_label(),
+            ledger.current_owner(),
+            cuda.driver.current_context_id(),
+            observer.current,
+            checks,
+        )
         prepared, limits = self._launches.get(key, _NOT_YET)
-        if prepared is None or followed or (limits and not are_in(limits, args)):
+        if prepared is None or (limits and not are_in(limits, args)):
+            args = self._complete(args)
             if not isinstance(known := self._examine(args, glances), _Known):
                 return known
+            # The launch comes after the work on a viewer's array, and keeps that array alive.
+            followed = [each for each in args if isinstance(each, View)]
             prepared = self._prepare(known.call, config, followed, is_cooperative)
             if prepared is None:
                 return False
@@ -89,8 +103,7 @@ class Checker:
                 _add_table_of_allocations(prepared, args)
             elif not followed:
                 _keep(self._launches, key, (prepared, known.limits))
-        kernel: Any = prepared.plan.kernel
-        if error := path.run(prepared, cuda.kernel.StartedByLibrary(kernel, start)):
+        if error := path.run(prepared, start):
             raise error
         return True
 

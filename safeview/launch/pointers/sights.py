@@ -24,15 +24,17 @@ class Seen(NamedTuple):
 ON_HOST = -1
 
 
-def glance(args: Sequence[Any]) -> list[object]:
+def glance(args: Sequence[Any]) -> Hashable:
     """Equal for arguments that need the same checks. An array's address is no part of it."""
-    return [_glances.get(type(each), _first_glance)(each) for each in args]
+    return tuple([_glances.get(type(each), _first_glance)(each) for each in args])
 
 
 def see(value: Any) -> Seen | None:
     """Returns None unless the argument is an array, or a pointer whose memory is known."""
     if value is None:
         return Seen(Pointee((0,), (1,), _BYTE, null=True), 0, None)
+    if _holds_tensor(value):
+        return see(value.base)
     if is_instance_of(value, "torch", "Tensor"):
         size, address = value.element_size(), value.data_ptr()
         strides = tuple(stride * size for stride in value.stride())
@@ -68,6 +70,8 @@ def _glance_for(value: Any) -> Callable[[Any], object]:
         return _glance_at_cupy
     if is_instance_of(value, "torch", "Tensor"):
         return lambda t: (t.shape, t.stride(), t.dtype, t.data_ptr() & _LOW_BITS, t.get_device())
+    if _holds_tensor(value):
+        return lambda holder: glance([holder.base])
     if isinstance(value, np.void):
         return lambda record: record.dtype.itemsize
     if isinstance(value, View) or is_array(value) or _is_cupy_pointer(value):
@@ -78,6 +82,11 @@ def _glance_for(value: Any) -> Callable[[Any], object]:
 def _glance_at_cupy(array: Any) -> Hashable:
     data = array.data
     return array.shape, array.strides, array.dtype, data.ptr & _LOW_BITS, data.device_id
+
+
+def _holds_tensor(value: object) -> bool:
+    """The result of `triton.reinterpret` does, and so does a descriptor."""
+    return str(type(value).__module__).startswith("triton.") and hasattr(value, "base")
 
 
 def _is_cupy_pointer(value: object) -> bool:

@@ -8,7 +8,7 @@ import copy
 import functools
 import struct
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -28,6 +28,8 @@ _asked: ContextVar[Checks | None] = ContextVar("safeview_asked", default=None)
 # A launcher takes the grid, the stream, the function and four more, before the kernel's arguments.
 _STREAM, _FUNCTION, _FIRST_ARGUMENT = 3, 4, 9
 _WARP = 32
+# Classes whose instances need no wrapping for Triton. It grows by each class of tensors.
+_taken_as_is: set[type] = {bool, float, int, str, type(None)}
 
 
 class CheckedTritonKernel:
@@ -47,6 +49,8 @@ class CheckedTritonKernel:
         __tracebackhide__ = True
         token = _asked.set(self._checks if checks_enabled() else None)
         try:
+            if _taken_as_is.issuperset(map(type, (*args, *kwargs.values()))):
+                return launch(*args, **kwargs)
             return launch(*map(_for_triton, args), **{k: _for_triton(v) for k, v in kwargs.items()})
         finally:
             _asked.reset(token)
@@ -72,17 +76,13 @@ class _AsTensor(View):
 def _for_triton(value: object) -> object:
     if type(value) is tuple:
         return tuple(map(_for_triton, value))
+    if hasattr(type(value), "data_ptr"):
+        _taken_as_is.add(type(value))
     if hasattr(value, "data_ptr") or not (isinstance(value, View) or is_array(value)):
         return value
     tensor = _AsTensor()
     tensor._argument = as_argument(value)
     return tensor
-
-
-@functools.cache
-def _holds_tensor(kind: Any) -> bool:
-    """`triton.reinterpret` and a descriptor both do."""
-    return str(kind.__module__).startswith("triton.")
 
 
 class _Twin:
@@ -91,9 +91,13 @@ class _Twin:
     def __init__(self, compiled: Any, plain: Callable[..., None]) -> None:
         self._compiled, self._plain = compiled, plain
         self._module = triton.module_of(compiled)
-        self._checker = Checker(self._describe, triton.definition_of(compiled), is_trusted=True)
+        place = triton.definition_of(compiled)
+        self._checker = Checker(self._describe, place, is_trusted=True, complete=self._complete)
         self._paths: dict[int, triton.Path] = {}
         self._count = 0
+        # Where each pointer is in a launcher's arguments, and the way to those inside a tuple.
+        self._positions: list[int] = []
+        self._nested: list[tuple[int, int]] = []
         self._launchers: dict[int, tuple[Callable[..., None], struct.Struct]] = {}
         metadata = compiled.metadata
         self._block = (metadata.num_warps * _WARP, 1, 1)
@@ -106,31 +110,28 @@ class _Twin:
     def __call__(self, *given: Any) -> None:
         __tracebackhide__ = True
         checks = _asked.get()
-        if 0 in given[:3] or (checks is None and not self._checker.is_selected(self._module)):
+        grid, checker = given[:3], self._checker
+        is_wanted = 0 not in grid and (checks is not None or checker.is_selected(self._module))
+        if not (is_wanted and (self._count or self._is_described(given))):
             return self._plain(*given)
-        if not self._launch(given, checks or NO_CHECKS):
+        pointers = [given[at] for at in self._positions]
+        for at, item in self._nested:
+            pointers[at] = pointers[at][item]
+        config = (grid, self._block, self._shared, given[_STREAM] or 0)
+        start = functools.partial(self._start, given)
+        if not checker.launch(pointers, config, start, checks or NO_CHECKS, self._is_cooperative):
             self._plain(*given)
 
-    def _launch(self, given: tuple[Any, ...], checks: Checks) -> bool:
-        __tracebackhide__ = True
-        if not self._count and not self._is_described(given):
-            return False
-        args: list[object] = [0] * self._count
-        followed = []
-        for at, (position, *inner) in self._paths.items():
-            value = given[_FIRST_ARGUMENT + position]
-            for item in inner:
-                value = value[item]
-            args[at] = value = value.base if _holds_tensor(value.__class__) else value
-            if type(value) is _AsTensor:
-                followed.append(value)
+    def _start(self, given: tuple[Any, ...], handle: int, words: bytes) -> None:
+        launcher, layout = self._launchers.get(len(words)) or self._launcher_for(len(words))
+        every = [*given, *layout.unpack(words)]
+        every[_FUNCTION] = handle
+        launcher(*every)
 
-        def start(handle: int, words: bytes) -> None:
-            launcher, layout = self._launchers.get(len(words)) or self._launcher_for(len(words))
-            launcher(*given[:_FUNCTION], handle, *given[_FUNCTION + 1 :], *layout.unpack(words))
-
-        config = (given[:3], self._block, self._shared, given[_STREAM] or 0)
-        return self._checker.launch(args, config, start, checks, followed, self._is_cooperative)
+    def _complete(self, pointers: Sequence[object]) -> list[object]:
+        """Triton has made the numbers fit, so zeros stand in for them."""
+        by_position = dict(zip(self._paths, pointers, strict=True))
+        return [by_position.get(at, 0) for at in range(self._count)]
 
     def _is_described(self, given: tuple[Any, ...]) -> bool:
         if "ptx" not in self._compiled.asm or not (uses_gpu() or uses_virtual_gpu()):
@@ -141,6 +142,9 @@ class _Twin:
 
     def _describe(self, compute_capability: tuple[int, int]) -> PtxKernel:
         kernel, self._paths = triton.describe(self._compiled)
+        paths = self._paths.values()
+        self._positions = [_FIRST_ARGUMENT + path[0] for path in paths]
+        self._nested = [(at, item) for at, path in enumerate(paths) for item in path[1:]]
         self._count = len(kernel.parameters)
         return kernel
 

@@ -69,12 +69,10 @@ class VirtualKernel:
                 launch = f"{grid} blocks of {block} threads, with {shared_mem} shared bytes"
                 raise NotLaunched(f"the CUDA driver refuses {name!r} on {launch}: {result.name}")
 
-        arrays = [each for each in args if isinstance(each, View)]
         config = (dims[:3], dims[3:], shared_mem, 0)
-        if checks_enabled() and self._checker.launch(
-            args, config, start, checks, arrays, is_cooperative
-        ):
+        if checks_enabled() and self._checker.launch(args, config, start, checks, is_cooperative):
             return
+        arrays = [each for each in args if isinstance(each, View)]
         gpu, source = current_gpu(), Source(None, arrays, (), 0)  # type: ignore[arg-type]
         gpu.join_streams(source, [each._argument.memory.owner for each in arrays], 0, None)
         cuda.driver.allow_shared_bytes(self._plain, shared_mem)
