@@ -99,7 +99,7 @@ def test_each_kind_of_cupy_kernel(tmp_path):
 OPERATIONS = """
     import cupy.fft._callback  # Cython code that is loaded late must find CuPy's classes unchanged.
     x = cp.arange(600).reshape(20, 30)
-    print(int((x * x).sum()), int(cp.cumsum(x[:, ::2]).max()), int(x.take(x[0, :3]).min()))
+    print(int((x * x - x + x).sum()), int(cp.cumsum(x[:, ::2]).max()), int(x.take(x[0, :3]).min()))
     """
 
 

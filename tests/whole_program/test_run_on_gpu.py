@@ -51,7 +51,7 @@ def test_graph_capture_and_replay(tmp_path):
 
 @pytest.mark.not_in_mlir("get_asm_str")
 @pytest.mark.gpu
-def test_ptx_that_is_launched_through_cupy_works_and_is_listed(tmp_path):
+def test_ptx_that_is_launched_through_cupy_is_checked(tmp_path):
     source = """
         import cupy
         out = cupy.zeros(4)
@@ -64,7 +64,7 @@ def test_ptx_that_is_launched_through_cupy_works_and_is_listed(tmp_path):
         """
     result = run_program(tmp_path, source)
     assert (result.returncode, result.stdout) == (0, "[1. 1. 1. 0.]\n"), result.stderr
-    assert [(item["kernel"], item["line"]) for item in result.report["unchecked"]] == [("fill", 5)]
+    assert (result.report["unchecked"], result.report["checked"]["launches"]) == ([], 1)
 
 
 @pytest.mark.gpu
