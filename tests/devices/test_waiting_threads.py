@@ -137,6 +137,8 @@ def test_a_kernel_that_waits_for_the_host():
     flag, stream = cuda.mapped_array(2, "i4"), cuda.stream()
     flag[:] = 0
     wait[1, 1, stream](flag)
-    flag[0] = 1
-    stream.synchronize()
+    (end := cuda.event()).record(stream)
+    # A GPU's atomic is not atomic for the host, so it can write its old 0 over the host's 1.
+    while not end.query():
+        flag[0] = 1
     assert flag[1] == 1

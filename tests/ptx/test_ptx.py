@@ -39,7 +39,7 @@ def test_printed_ptx_assembles_to_the_same_code(function):
 
 @pytest.mark.compiled
 def test_an_instruction_knows_the_users_line():
-    @cuda.jit(lineinfo=True)
+    @cuda.jit(lineinfo=True, lto=False)  # With numba-cuda-mlir, LTO drops the lines.
     def kernel(a):
         cuda.atomic.xor(a, 0, 1)
 
