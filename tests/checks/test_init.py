@@ -58,8 +58,10 @@ def test_a_checked_write_of_the_poison_itself_is_a_write(dtype):
     older = unwritten(16, dtype)
     copy(copy_of_pattern, buffer)
     buffer.clear()
-    buffer.resize(16)
-    assert only_fault(copy, buffer, older).index == (0,)
+    buffer.resize(16)  # AGAIN
+    # Not always at index 0: for 1 address in 250, that has the hash of one of the noted writes.
+    fault = only_fault(copy, buffer, older)
+    assert (fault.kind, fault.related[0].line) == ("uninitialized-read", marked_line("AGAIN"))
 
 
 def test_a_lone_integer_like_the_poison_of_another_array_is_no_fault():
