@@ -4,10 +4,10 @@ import importlib
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-__all__ = ["arrays", "device", "driver", "kernel", "streams"]
+__all__ = ["arrays", "device", "driver", "streams"]
 
 if TYPE_CHECKING:
-    from . import arrays, device, driver, kernel, streams
+    from . import arrays, device, driver, streams
 else:
 
     def __getattr__(name: str) -> ModuleType:

@@ -121,7 +121,10 @@ def _get_function(module: Module, name: str | bytes) -> Function:
 
 
 def _is_cupys(contents: _Contents, name: str) -> bool:
-    """A program may name its own kernels as CuPy does, above all those that it has copied."""
+    """Whether the kernel is one of CuPy's own. A name like CuPy's does not prove that.
+
+    The kernel is the program's if its files spell the name, or hold the name's start and the text.
+    """
     if contents.is_cupys or not name.startswith(_CUPYS_OWN):
         return contents.is_cupys
     start, code = whereabouts.quoted_start(name), contents.code

@@ -43,7 +43,8 @@ class _Known(NamedTuple):
 class Checker:
     """`describe` gets the GPU's compute capability. `place` stands for the kernel until then.
 
-    `launch` takes an argument for each parameter, or else some that `complete` turns into that.
+    To save time, a caller may give `launch` only the pointers. `complete` must then turn those into
+    a list with one argument for each of the kernel's parameters.
     """
 
     def __init__(

@@ -85,7 +85,7 @@ def _glance_at_cupy(array: Any) -> Hashable:
 
 
 def _holds_tensor(value: object) -> bool:
-    """The result of `triton.reinterpret` does, and so does a descriptor."""
+    """Whether it is one of Triton's wrappers: a descriptor, or a result of `reinterpret`."""
     return str(type(value).__module__).startswith("triton.") and hasattr(value, "base")
 
 
