@@ -33,7 +33,7 @@ def _unseen_copy(function: Callable[..., None]) -> Any:
 
 
 def _seconds(mode: str, workload: Workload) -> float:
-    args = [cuda.as_cuda_array(array).bind(0) for array in workload.args]
+    args = workload.numba_args()
     cuda.synchronize()
     with launching(mode, _unseen_copy(workload.kernel)) as kernel:
         start = time.perf_counter()

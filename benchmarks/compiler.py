@@ -9,8 +9,8 @@ os.environ["SAFEVIEW_COMPILER"] = default().name  # For `for_each`, and for chil
 
 if IS_MLIR:
     from numba_cuda_mlir import cuda
-    from numba_cuda_mlir.types import float32
+    from numba_cuda_mlir.types import float32, int32
 else:
-    from numba import cuda, float32
+    from numba import cuda, float32, int32
 
-__all__ = ["IS_MLIR", "cuda", "float32"]
+__all__ = ["IS_MLIR", "cuda", "float32", "int32"]

@@ -9,17 +9,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import cupy
+from catalogue import MODULES, WORKLOADS
 from compiler import cuda
 from modes import MODES, PLAIN_ENVIRONMENT, launching, medians
-from workloads import WORKLOADS, Workload
+from workloads import Workload
 
 import safeview as sv
 from safeview.libraries.compilers import MLIR
 
 
 def milliseconds(mode: str, kernel: Any, workload: Workload, launches: int = 5) -> float:
-    # Numba waits for the device on each launch with CuPy arrays, but not with these.
-    args = [cuda.as_cuda_array(array, sync=False).bind(0) for array in workload.args]
+    args = workload.numba_args()
     start, end = cupy.cuda.Event(), cupy.cuda.Event()
     with launching(mode, kernel) as launched:
         launch = launched[workload.grid, workload.block]
@@ -58,7 +58,9 @@ def under_sanitizer(tool: str, scale: float, names: Iterable[str]) -> dict[str, 
     """The time of each kernel under one of its tools; none if it is not installed, or fails."""
     if shutil.which("compute-sanitizer") is None:
         return {}
-    command = ["compute-sanitizer", f"--tool={tool}", "--kernel-name", "kns=workloads"]
+    command = ["compute-sanitizer", f"--tool={tool}"]
+    for module in MODULES:  # A kernel's mangled name contains that of its module.
+        command += ["--kernel-name", f"kns={module.__name__}"]
     command += ["--report-api-errors=no", sys.executable, __file__, str(scale), "0", *names]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=PLAIN_ENVIRONMENT)
     if done.returncode:

@@ -122,7 +122,7 @@ def _sanitized(
 
 def compiling(options: argparse.Namespace) -> None:
     import compile_times
-    from workloads import WORKLOADS
+    from catalogue import WORKLOADS
 
     heading("Compile time", "Unchecked, s", "Checked", "`safeview run`")
     for name, build in WORKLOADS.items():

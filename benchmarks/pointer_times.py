@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import cupy
@@ -15,14 +14,13 @@ import numpy as np
 import torch
 import triton
 import triton.language as tl
+from catalogue import WORKLOADS
 from modes import PLAIN_ENVIRONMENT, medians
-from workloads import MAIN, WORKLOADS
 
 import safeview as sv
 
-CPP = [*MAIN, "laplace3d", "convolve", "kmeans", "bitonic"]
+CPP = list(WORKLOADS)
 TRITON = ["vector_add", "softmax", "dot"]
-_ONE_SIZE = ("laplace3d", "convolve", "kmeans", "bitonic")
 
 # A kernel, a way to launch it or its checked twin, and its output.
 Case = tuple[Any, Callable[[Any], object], Any]
@@ -61,11 +59,9 @@ def dot(a, b, c, M, N, K, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
 
 def _cpp_case(name: str, scale: float) -> Case:
     workload = WORKLOADS[name](scale)
-    output = workload.args[workload.output]
-    shape = (*(workload.args[0] if name == "histogram" else output).shape, 1)
-    args = (*workload.args, *map(np.int32, shape[: 1 if name in _ONE_SIZE else 2]))
+    args, output = workload.cpp_args(), workload.args[workload.output]
     grid, block = (tuple(np.atleast_1d(each).tolist()) for each in (workload.grid, workload.block))
-    kernel = cupy.RawKernel(Path(__file__).with_name("workloads.cu").read_text(), name)
+    kernel = cupy.RawKernel(workload.cpp_source(), name)
     return kernel, lambda launched: launched(grid, block, args), output
 
 

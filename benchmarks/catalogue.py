@@ -1,0 +1,13 @@
+"""All kernels of the GPU benchmark, as `name -> build(scale)`: in groups, and together."""
+
+import field_kernels
+import held_out_kernels
+import workloads
+
+MODULES = (workloads, field_kernels, held_out_kernels)
+GROUPS = {
+    "classic": workloads.MAIN | workloads.OTHERS,
+    "fields": field_kernels.FIELDS,
+    "held out": held_out_kernels.HELD_OUT,
+}
+WORKLOADS = {name: build for group in GROUPS.values() for name, build in group.items()}
