@@ -16,7 +16,6 @@ from safeview.core.settings import NO_CHECKS
 from safeview.frontends.numba.front_end import NUMBA_FRONT_END
 from safeview.interfaces.build import Architecture
 from safeview.interfaces.device import Grid
-from safeview.launch.builds import build_for
 from safeview.launch.description import NOTHING, Launch
 from safeview.launch.values import Values
 
@@ -31,7 +30,7 @@ def compile_kernel(kernel, *args, is_implicit=False):
     launch = Launch(
         NUMBA_FRONT_END, source, Grid((), 0, 0), checks, NOTHING, is_implicit=is_implicit
     )
-    return build_for(NUMBA_FRONT_END, Values(source).request(launch, AN_H100)).compiled
+    return NUMBA_FRONT_END.compile(Values(source).request(launch, AN_H100), ())
 
 
 def ptx_of(compiled):

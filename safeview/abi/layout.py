@@ -23,9 +23,6 @@ AXES = PAYLOAD + PAYLOAD_WORDS  # An index and an extent for each axis.
 
 SITE_BITS = 20
 CALL_BITS = 12
-# In CALLS, for a for_each function whose affine indices are good for its whole row of the index
-# space. It reads as no calls, and the next call shifts it out.
-ROW_PASSED = -(1 << 63)
 
 # A tag travels in the array's unused `parent` field, so rows and slices inherit it.
 ARGUMENT_BITS = 11  # One more than the argument's position if it has a name, or else 0.

@@ -117,6 +117,8 @@ class Pointees:
         described = {at: array.describe() for at, array in arrays.items()}
         self.traits = tuple((at, traits) for at, (traits, _) in described.items())
         self._words = {at: words for at, (_, words) in described.items()}
+        # For the prover, an array is a row of bytes.
+        self.extents = {at: words[SIZE:] for at, words in self._words.items()}
 
     def words(self, limits: Iterable[tuple[int, int]]) -> tuple[int, ...]:
         """With 0 for the table's address."""

@@ -52,6 +52,11 @@ class Site(NamedTuple):
     def is_local(self) -> bool:
         return self.declaration is not None and self.declaration.is_local
 
+    @property
+    def place(self) -> tuple[str, int, object]:
+        """A summary counts the sites with one place as one."""
+        return self.file, self.line, self.columns
+
 
 @dataclass
 class Sharing:
@@ -63,6 +68,8 @@ class Sharing:
     barriers: set[str] = field(default_factory=set)
     # The positions of the arguments that a write can reach, not counting atomics.
     written: frozenset[int] = frozenset()
+    # The arrays that are proved not to race, by their positions among the flattened values.
+    private: frozenset[int] = frozenset()
     # The declarations of shared and local arrays.
     declarations: dict[Place, None] = field(default_factory=dict)
     # In bytes, the smallest element of any shared array, and of any view with another dtype.
@@ -91,6 +98,9 @@ class SiteTable:
     # The argument and the span of each of the limits of `pointers`.
     limits: tuple[tuple[int, int], ...] = ()
     sharing: Sharing = field(default_factory=Sharing)
+    # The accesses whose bounds are proved, and those that have a guard. One can be among both.
+    proved: list[Site] = field(default_factory=list)
+    guarded: list[Site] = field(default_factory=list)
 
     def whole_kernel(self, note: str) -> Unchecked:
         return Unchecked(note, self.file, self.line, self.kernel, self.kernel)

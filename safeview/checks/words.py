@@ -19,6 +19,10 @@ class CheckWords:
         # Shared and local arrays can only start with one pattern.
         self.fill = next((check.fill for check in checks if check.fill is not None), None)
 
+    def visiting(self, is_private: bool) -> list[Check]:
+        """The checks that look at an access, given whether it is proved not to race."""
+        return [check for check in self.checks if not (is_private and check.skips_private)]
+
     def launch_word(self, check: Check, name: str) -> int:
         return 1 + self._launch.index((check.name, name))
 

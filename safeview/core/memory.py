@@ -188,3 +188,13 @@ def misreads(own: np.dtype, given: np.dtype) -> bool:
         return is_float, dtype.itemsize // (2 if dtype.kind == "c" else 1)
 
     return unit(own) != unit(given)
+
+
+def may_overlap_itself(memory: Memory) -> bool:
+    """False if each axis steps over all that the axes with smaller strides cover."""
+    covered = memory.dtype.itemsize
+    for stride, extent in sorted(zip(map(abs, memory.strides), memory.shape, strict=True)):
+        if extent > 1 and stride < covered:
+            return True
+        covered += (extent - 1) * stride
+    return False

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from ..abi.parameters import Parameter
 from ..abi.sites import SiteTable
 from ..core.problems import NotLaunched
+from ..prover.proof import Proof
 
 
 class Architecture(NamedTuple):
@@ -39,6 +40,8 @@ class Build:
     is_cooperative: bool = False
     # How many percent of the L1 cache it prefers as shared memory.
     carveout: int | None = None
+    # If it lacks some guards: why it may, and for which launches. None if it serves them all.
+    proof: Proof | None = None
 
 
 class Linker:

@@ -107,6 +107,8 @@ class Passed(NamedTuple):
     array: Argument
     position: int
     name: str
+    # Whether it is proved that no thread touches an element of it that another writes.
+    is_private: bool = False
 
 
 @dataclass
@@ -159,6 +161,8 @@ class Check(ABC, Generic[Note]):
     fill: int | None = None
     # If not, it misses nothing when a read cannot be followed.
     judges_reads = True
+    # Whether it has no use for an access that is proved to meet no other thread's write.
+    skips_private = False
 
     def __init__(self, name: str, kind: str, asked: Checks) -> None:
         """`asked` has the names of all checks that are on, and of their variants."""

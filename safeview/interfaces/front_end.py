@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 
 from ..core.settings import Checks
 from ..core.suppressions import Wrapping
+from ..prover.conditions import Facts
 from .build import Architecture, Compiled
 
 
@@ -58,6 +59,8 @@ class Request:
     # The same values, with tuples flattened.
     leaves: Sequence[object]
     variant: Variant
+    # With these, the build leaves out the guards that this launch is proved not to need.
+    facts: Facts | None = None
 
 
 class FrontEnd(Protocol):

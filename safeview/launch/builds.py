@@ -1,23 +1,44 @@
-"""Keeps each build that a front end has compiled, and where it is loaded."""
+"""Keeps each build that a front end has compiled, and chooses one whose proof covers a launch."""
 
+import dataclasses
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 from ..abi.parameters import Packer
 from ..core.problems import Failure, UnsupportedCompiler
+from ..core.settings import Checks
 from ..interfaces.build import Compiled
-from ..interfaces.device import Device, Loaded
+from ..interfaces.device import Device, Grid, Loaded
 from ..interfaces.front_end import FrontEnd, Request
+from ..prover.conditions import Conditions, Facts
+from ..prover.proof import optional, prove_again
 from ..runtime import observer
+
+# A kernel gets this many builds with proofs, and then one with all its guards.
+MOST_PROVED_BUILDS = 3
+# A proof takes milliseconds. A kernel whose launches keep needing new ones gets no more than this.
+MOST_PROOFS = 32
+# The driver may choose any block for a `forall`. A first proof is made for this one.
+_LIKELY_BLOCK = 1024
+
+# The fields of `Facts` after the shape.
+Known = tuple[Any, ...]
 
 _lock = threading.RLock()
 
 
 class Kept:
-    def __init__(self, compiled: Compiled) -> None:
-        self.compiled, self.build = compiled, compiled.build
-        self.packer = Packer(self.build.parameters, self.build.words)
+    def __init__(self, compiled: Compiled, checks: Checks) -> None:
+        self.compiled, self.build, self.table = compiled, compiled.build, compiled.build.table
+        self.packer, self._checks = Packer(self.build.parameters, self.build.words), checks
         self._loaded: dict[Device, Loaded] = {}
+        # Each takes the fields of `Facts`. The build serves a launch that passes any of them.
+        proof = self.build.proof
+        self.tests: list[Callable[..., bool]] = [
+            (proof.conditions if proof else Conditions()).compiled()
+        ]
+        self.is_announced = False
 
     def on(self, device: Device) -> Loaded:
         if device not in self._loaded:
@@ -26,49 +47,135 @@ class Kept:
                     self._loaded[device] = device.load(self.compiled)
         return self._loaded[device]
 
+    def announce(self) -> None:
+        self.is_announced = True
+        observer.announce(self.table, self._checks)
+
+    def shape_of(self, grid: Grid, device: Device) -> tuple[int, ...]:
+        """As in `Facts`."""
+        if grid.tasks is None:
+            return (*grid.dims, grid.shared_bytes)
+        dims = self.on(device).dims_for(grid.tasks, grid.block, grid.shared_bytes)
+        return (*dims, grid.shared_bytes)
+
+
+# A build, and the shape of its launch.
+Choice = tuple[Kept, tuple[int, ...]]
+
+
+class Variants:
+    """The builds of one kernel for one set of types. They differ in which guards they lack."""
+
+    def __init__(self) -> None:
+        # The one with the fewest guards comes first.
+        self.builds: list[Kept] = []
+        self._proofs_left = MOST_PROOFS
+
+    @property
+    def may_prove(self) -> bool:
+        return self._proofs_left > 0 and len(self.builds) < MOST_PROVED_BUILDS
+
+    def add(self, kept: Kept) -> None:
+        def proved(each: Kept) -> int:
+            proof = each.build.proof
+            return len(proof.sites) + len(proof.ownership.private_sites) if proof else -1
+
+        self.builds = sorted([*self.builds, kept], key=proved, reverse=True)
+
+    def choose(self, grid: Grid, device: Device, known: Known) -> Choice | None:
+        """Returns None if the launch needs another build."""
+        guarded = None
+        for kept in self.builds:
+            shape = kept.shape_of(grid, device)
+            if kept.build.proof is None:
+                guarded = kept, shape
+                break
+            for holds in kept.tests:
+                if holds(shape, *known):
+                    return kept, shape
+        if guarded and (self._proofs_left <= 0 or len(self.builds) == 1):
+            return guarded
+        return self._prove_again(grid, device, known) or guarded
+
+    def _prove_again(self, grid: Grid, device: Device, known: Known) -> Choice | None:
+        with _lock:
+            for kept in self.builds:
+                if kept.build.proof is None or self._proofs_left <= 0:
+                    break
+                self._proofs_left -= 1
+                shape = kept.shape_of(grid, device)
+                with optional():
+                    if conditions := prove_again(kept.build.proof, Facts(shape, *known)):
+                        kept.tests = [conditions.compiled(), *kept.tests]
+                        return kept, shape
+        return None
+
 
 class _Family:
     """The builds with one key. They differ in the values that are compiled in."""
 
     def __init__(self) -> None:
-        # The positions of those values, and a build for each tuple of them. One tuple holds both,
-        # so that a thread without the lock cannot see one change before the other.
-        self.state: tuple[tuple[int, ...], dict[Hashable, Kept]] = ((), {})
+        # The positions of those values, and the builds for each tuple of them. One tuple holds
+        # both, so that a thread without the lock cannot see one change before the other.
+        self.state: tuple[tuple[int, ...], dict[Hashable, Variants]] = ((), {})
         self.failure: Failure | None = None
 
-    def find(self, values: Sequence[object]) -> Kept | None:
+    def find(self, values: Sequence[object]) -> Variants | None:
         frozen, by_value = self.state
         return by_value.get(tuple([values[at] for at in frozen]) if frozen else ())
+
+    def add(self, kept: Kept, values: Sequence[object]) -> Variants:
+        if (frozen := kept.build.frozen) != self.state[0]:
+            self.state = (frozen, {})
+        variants = self.find(values) or Variants()
+        variants.add(kept)
+        return self.state[1].setdefault(tuple(values[at] for at in frozen), variants)
 
 
 _families: dict[Hashable, _Family] = {}
 
 
-def build_for(front_end: FrontEnd, request: Request) -> Kept:
+def build_for(
+    front_end: FrontEnd, request: Request, grid: Grid, device: Device, known: Known
+) -> tuple[Variants, Choice]:
+    """Compiles if no build serves the launch."""
     if (key := front_end.key(request)) is None:
-        return Kept(front_end.compile(request, ()))
+        kept = Kept(front_end.compile(request, ()), request.variant.checks)
+        kept.is_announced = True  # Its device does that, once it knows the sites.
+        return Variants(), (kept, kept.shape_of(grid, device))
     family = _families.get(key) or _families.setdefault(key, _Family())
-    return family.find(request.source.values) or _compile(front_end, request, family)
-
-
-def _compile(front_end: FrontEnd, request: Request, family: _Family) -> Kept:
     values = request.source.values
+    if (variants := family.find(values)) and (choice := variants.choose(grid, device, known)):
+        return variants, choice
     with _lock:
-        if found := family.find(values):
-            return found
-        # The program goes on unchecked after such a failure, and will launch again.
-        if family.failure and request.variant.is_implicit:
-            raise family.failure.with_traceback(None)
-        try:
-            kept = Kept(front_end.compile(request, family.state[0]))
-        except UnsupportedCompiler:
-            raise
-        except Exception as error:
-            # Only its text is kept, since its traceback holds this launch's arrays.
-            family.failure = Failure(str(error) or type(error).__name__, [], None)
-            raise
-        observer.announce(kept.build.table, request.variant.checks)
-        if (frozen := kept.build.frozen) != family.state[0]:
-            family.state = (frozen, {})
-        family.state[1][tuple(values[at] for at in frozen)] = kept
-        return kept
+        variants = family.find(values)
+        # This ends, since the last of a few builds has all its guards.
+        while not (variants and (choice := variants.choose(grid, device, known))):
+            facts = None
+            if (variants or Variants()).may_prove:
+                shape = variants.builds[0].shape_of(grid, device) if variants else _likely(grid)
+                facts = Facts(shape, *known)
+            compiled = _compile(front_end, dataclasses.replace(request, facts=facts), family)
+            variants = family.add(Kept(compiled, request.variant.checks), values)
+        return variants, choice
+
+
+def _likely(grid: Grid) -> tuple[int, ...]:
+    if grid.tasks is None:
+        return (*grid.dims, grid.shared_bytes)
+    block = grid.block or _LIKELY_BLOCK
+    return -(-grid.tasks // block), 1, 1, block, 1, 1, grid.shared_bytes
+
+
+def _compile(front_end: FrontEnd, request: Request, family: _Family) -> Compiled:
+    # The program goes on unchecked after such a failure, and will launch again.
+    if family.failure and request.variant.is_implicit:
+        raise family.failure.with_traceback(None)
+    try:
+        return front_end.compile(request, family.state[0])
+    except UnsupportedCompiler:
+        raise
+    except Exception as error:
+        # Only its text is kept, since its traceback holds this launch's arrays.
+        family.failure = Failure(str(error) or type(error).__name__, [], None)
+        raise

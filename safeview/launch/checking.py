@@ -5,13 +5,22 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from ..abi import layout
 from ..abi.arguments import Argument
+from ..abi.sites import SiteTable
 from ..checks import registry
 from ..core.settings import NO_CHECKS, Checks, checks_enabled
 from ..devices.placement import device_of
 from ..interfaces.check import Passed, Setup
-from ..interfaces.device import BLOCKS, SHARED_BYTES, STREAM, THREADS, Allocation, Shape
+from ..interfaces.device import (
+    BLOCKS,
+    SHARED_BYTES,
+    STREAM,
+    THREADS,
+    Allocation,
+    Device,
+    Loaded,
+    Shape,
+)
 from ..runtime import observer
-from .plans import Plan
 from .values import Values
 
 
@@ -25,29 +34,40 @@ def ask_for(names: str | Sequence[str] | None) -> Checks:
     return checks
 
 
-def prepare_checks(
-    checks: Checks, values: Values, plan: Plan, shape: Shape, held: list[Allocation]
-) -> tuple[list[object], list[int], tuple[tuple[str, Hashable], ...]]:
-    """Returns the leaves with their new tags, the checks' launch words, and their notes."""
+def set_up(
+    device: Device,
+    kernel: Loaded,
+    table: SiteTable,
+    shape: Shape,
+    values: Values,
+    held: list[Allocation],
+) -> Setup:
     given, spellings = values.source.values, values.source.spellings
+    private = {id(values.leaves[at]) for at in table.sharing.private if at >= 0}
     arrays = [
-        Passed(array, at, array.name or spellings[at])
+        Passed(array, at, array.name or spellings[at], id(array) in private)
         for at, value in enumerate(given)
         for array in _arrays(value)
     ]
     marks = dict.fromkeys((each.array for each in arrays), layout.IS_ARGUMENT)
     # Without a shared array, any shared memory belongs to code that safeview has not compiled.
-    has_shared = plan.table.sharing.narrowest_shared is not None
-    shared = -(-(plan.kernel.shared_bytes + shape[SHARED_BYTES]) // 16) * 16 * has_shared
+    has_shared = table.sharing.narrowest_shared is not None
+    shared = -(-(kernel.shared_bytes + shape[SHARED_BYTES]) // 16) * 16 * has_shared
     sizes = (math.prod(shape[BLOCKS]), math.prod(shape[THREADS]), shared)
-    setup = Setup(plan.device, shape[STREAM], plan.table, *sizes, arrays, marks, held)
-    words, notes = [shared], []
+    return Setup(device, shape[STREAM], table, *sizes, arrays, marks, held)
+
+
+def prepare_checks(
+    checks: Checks, setup: Setup, values: Values
+) -> tuple[list[object], list[int], tuple[tuple[str, Hashable], ...]]:
+    """Returns the leaves with their new tags, the checks' launch words, and their notes."""
+    words, notes, marks = [setup.shared_bytes], [], setup.marks
     for check in registry.chosen(checks):
         own_words, note = check.prepare(setup)
         words += own_words
         notes.append((check.name, note))
     for unchecked in setup.unchecked:
-        observer.current.unchecked(plan.table.whole_kernel(unchecked))
+        observer.current.unchecked(setup.table.whole_kernel(unchecked))
     leaves = [
         each.marked(marks[each]) if type(each) is Argument else each for each in values.leaves
     ]

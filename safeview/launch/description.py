@@ -30,3 +30,5 @@ class Launch:
     indices: tuple[int, ...] = ()
     # For a kernel that takes bare pointers, what they point to.
     pointees: Pointees | None = None
+    # Its front end knows other values than those of `source`. See `builds.Known`.
+    known: tuple[object, ...] | None = None

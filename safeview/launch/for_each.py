@@ -96,12 +96,12 @@ def for_each(
 def result_type(function: Callable[..., object]) -> NumbaType:
     """The type that a function of one index returns, in the compiler that `for_each` would use."""
     source = capture(function, code_of(function.__code__), {})
-    launch = Launch(
-        NUMBA_FRONT_END, source, Grid((), 0, None), NO_CHECKS, NOTHING, space=Space(1, False, False)
-    )
-    values = Values(source)
+    grid, space, values = Grid((), 0, None, (), 1, BLOCK), Space(1, False, False), Values(source)
+    launch, device = Launch(NUMBA_FRONT_END, source, grid, NO_CHECKS, NOTHING), path.place(values)
+    launch.space, known = space, ((1, 0, 1, 1), values.leaves, values.extents, values.overlap)
     try:
-        kept = build_for(NUMBA_FRONT_END, values.request(launch, path.place(values).architecture))
+        request = values.request(launch, device.architecture)
+        _, (kept, _) = build_for(NUMBA_FRONT_END, request, grid, device, known)
     except Failure as failure:
         raise failure.for_user(function.__name__) from failure.crash
     return kept.compiled.signature.return_type

@@ -8,10 +8,11 @@ from ..core.errors import KernelError
 from ..core.labels import current_label, users_frame
 from ..devices.cpu import THE_CPU
 from ..devices.placement import gpu_for
-from ..interfaces.device import STREAM, Allocation, Device, Shape, Starter
+from ..interfaces.device import STREAM, Allocation, Device, Loaded, Shape, Starter
 from ..runtime import ledger, observer, shutdown
 from . import plans
-from .checking import prepare_checks
+from .builds import Kept, build_for
+from .checking import prepare_checks, set_up
 from .description import ALL_LAUNCHES, ITS_STREAM, Launch
 from .plans import Plan
 from .staging import Staging
@@ -21,7 +22,9 @@ from .values import Values
 @dataclass(slots=True)
 class Prepared:
     plan: Plan
-    # The arguments of `Device.launch`, after the kernel.
+    kept: Kept
+    # The arguments of `Device.launch`.
+    kernel: Loaded
     shape: Shape
     parameters: bytes
     leaves: Sequence[object]
@@ -43,7 +46,11 @@ def prepare(launch: Launch) -> Prepared | None:
     notes: tuple[tuple[str, Hashable], ...] = ()
     held: list[Allocation] = []
     try:
-        if plan is None:
+        choice = None
+        if plan is not None:
+            known = launch.known or (words, leaves, plan.extents, None)
+            choice = plan.variants.choose(grid, plan.device, known)
+        if plan is None or choice is None:
             if (device := launch.device) is not None:
                 staging = Staging(
                     device, grid.stream or 0, bool(compiler and compiler.uses_dlpack), held
@@ -52,17 +59,24 @@ def prepare(launch: Launch) -> Prepared | None:
             device = device or place(values)
             if grid.tasks == 0:
                 return None
-            plan = plans.remember(key, Plan(launch, values, device))
             leaves, owners = values.leaves, [memory.owner for _, memory in values.named_arrays]
+            known = launch.known or (words, leaves, values.extents, values.overlap)
+            request = values.request(launch, device.architecture)
+            variants, choice = build_for(launch.front_end, request, grid, device, known)
+            plan = plans.remember(key, Plan(launch, values, device, variants, choice[0]))
+        kept, shape = choice
+        if not kept.is_announced:
+            kept.announce()
         stream, follower = plan.device.join_streams(source, owners, grid.stream, compiler)
-        dims = grid.dims
-        if grid.tasks is not None:
-            dims = plan.kernel.dims_for(grid.tasks, grid.block, grid.shared_bytes)
-        shape, arrays = (*dims, grid.shared_bytes, stream, *grid.cluster), plan.packed_arrays
+        kernel, arrays = kept.on(plan.device), plan.packed_arrays
+        shape = (*shape, stream, *grid.cluster)
         if launch.checks:
-            leaves, check_words, notes = prepare_checks(launch.checks, values, plan, shape, held)
-            words, arrays = (*words, *check_words), plan.packer.pack_arrays(leaves)
-        parameters = plan.packer.pack(arrays, leaves, words or plan.words)
+            setup = set_up(plan.device, kernel, kept.table, shape, values, held)
+            leaves, check_words, notes = prepare_checks(launch.checks, setup, values)
+            words, arrays = (*words, *check_words), kept.packer.pack_arrays(leaves)
+        elif launch.pointees:
+            words = launch.pointees.words(kept.table.limits)
+        parameters = kept.packer.pack(arrays, leaves, words)
     except BaseException:
         _free(held)
         raise
@@ -74,7 +88,7 @@ def prepare(launch: Launch) -> Prepared | None:
         frame = users_frame(skip=2)
         label, file, line = current_label(), frame.f_code.co_filename, frame.f_lineno
         fields = (
-            plan.table,
+            kept.table,
             label,
             file,
             line,
@@ -88,6 +102,8 @@ def prepare(launch: Launch) -> Prepared | None:
         origin = tuple.__new__(Origin, fields)
     return Prepared(
         plan,
+        kept,
+        kernel,
         shape,
         parameters,
         leaves,
@@ -115,7 +131,7 @@ def run(prepared: Prepared, start: Starter | None = None) -> KernelError | None:
     try:
         try:
             device.launch(
-                plan.kernel,
+                prepared.kernel,
                 shape,
                 prepared.parameters,
                 prepared.leaves,

@@ -12,7 +12,7 @@ from ..core.settings import checks_enabled
 from ..interfaces.build import SIMULATED
 from ..interfaces.device import Device
 from ..runtime import observer
-from .builds import build_for
+from .builds import Kept, Variants
 from .description import Launch
 from .values import Values
 
@@ -23,14 +23,13 @@ _VIEWER, _INT, _NUMBER, _ARRAY, _OTHER = range(5)
 class Plan:
     """What the launches of a function share while only their numbers change. It holds no array."""
 
-    def __init__(self, launch: Launch, values: Values, device: Device) -> None:
+    def __init__(
+        self, launch: Launch, values: Values, device: Device, variants: Variants, kept: Kept
+    ) -> None:
         self.device, self.names, self.is_checked = device, tuple(values.names), checks_enabled()
         self.rank = launch.space.rank if launch.space else 0
-        kept = build_for(launch.front_end, values.request(launch, device.architecture))
-        self.table, self.signature = kept.build.table, kept.compiled.signature
-        self.kernel, self.packer = kept.on(device), kept.packer
-        self.packed_arrays = self.packer.pack_arrays(values.leaves)
-        self.words = launch.pointees.words(self.table.limits) if launch.pointees else ()
+        self.variants, self.extents = variants, values.extents
+        self.packed_arrays = kept.packer.pack_arrays(values.leaves)
         frozen = kept.build.frozen
         self.frozen = [(at, values.source.values[at]) for at in frozen] if frozen else ()
 

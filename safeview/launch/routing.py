@@ -131,8 +131,8 @@ def _check_or_list(
     else:
         if prepared is None:
             return
-        if prepared.plan.signature is not None:
-            signatures.owe(kernel, prepared.plan.signature)
+        if (signature := prepared.kept.compiled.signature) is not None:
+            signatures.owe(kernel, signature)
         try:
             if fault := path.run(prepared):
                 raise fault

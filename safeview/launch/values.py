@@ -2,7 +2,7 @@
 
 from ..abi import layout
 from ..abi.arguments import Argument, View, as_argument
-from ..core.memory import Memory, is_array
+from ..core.memory import Memory, is_array, may_overlap_itself
 from ..core.suppressions import Wrapping
 from ..interfaces.build import Architecture
 from ..interfaces.front_end import Request, Source, Variant
@@ -21,6 +21,8 @@ class Values:
         self.names: list[str | None] = []
         # The leaves that are arrays, each after the name of the value that holds it.
         self.named_arrays: list[tuple[str, Memory]] = []
+        # The shape of each leaf, which is empty for a number.
+        self.extents: list[tuple[int, ...]] = []
         self._kinds: list[object] = []
         values = list(map(self._add, source.values, source.spellings))
         self.source = Source(source.function, values, source.spellings, source.captured)
@@ -41,11 +43,19 @@ class Values:
         )
         return Request(self.source, self.leaves, variant)
 
+    def overlap(self, one: int, other: int) -> bool:
+        """As in `Facts`."""
+        first, second = (as_argument(self.leaves[at]).memory for at in (one, other))
+        if one == other:
+            return may_overlap_itself(first)
+        return max(first.span[0], second.span[0]) < min(first.span[1], second.span[1])
+
     def _add(self, value: object, spelling: str) -> object:
         if isinstance(value, tuple):
             self._kinds += type(value), len(value)
             return tuple.__new__(type(value), [self._add(item, spelling) for item in value])
         name = None
+        shape: tuple[int, ...] = ()
         detail: object
         if isinstance(value, _WRAPPED) or is_array(value):
             try:
@@ -54,7 +64,7 @@ class Values:
                 raise type(error)(
                     f"cannot pass {spelling!r} to {self._function!r}: {error}"
                 ) from None
-            name, detail = value.name, value.kind
+            name, detail, shape = value.name, value.kind, value.memory.shape
             self.named_arrays.append((spelling, value.memory))
         else:
             # An integer that needs more than 63 bits has another type, or none.
@@ -62,4 +72,5 @@ class Values:
         self._kinds += type(value), detail
         self.names.append(name)
         self.leaves.append(value)
+        self.extents.append(shape)
         return value

@@ -18,6 +18,7 @@ def dumps(findings: Findings) -> str:
             "launches": findings.launches,
             "kernels": len(findings.kernels),
             "sites": len(findings.sites),
+            "proved": findings.proved,
         },
         "unchecked": list(map(asdict, findings.unchecked)),
         "suppressed": len(findings.suppressed),

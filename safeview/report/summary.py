@@ -16,11 +16,17 @@ class Findings:
     launches: int = 0
     kernels: set[str] = field(default_factory=set)
     sites: set[str] = field(default_factory=set)
+    # The sites that needed a guard in any launch.
+    guarded: set[str] = field(default_factory=set)
     # Why the run did not reach its end, and the program's exit status, if they are known.
     cut_short: str | None = None
     status: int | None = None
     # How many events found the journal full. Any of them may have been a fault.
     lost_events: int = 0
+
+    @property
+    def proved(self) -> int:
+        return len(self.sites - self.guarded)
 
     @property
     def errors(self) -> list[Fault]:
@@ -78,6 +84,8 @@ def _headline(findings: Findings, require_checked: bool, paint: Paint) -> str:
         f"{count(findings.launches, 'launch', 'es')}, {count(len(findings.kernels), 'kernel')} "
         f"and {count(len(findings.sites), 'access site')}"
     )
+    if findings.proved:
+        checked += f" ({findings.proved:,} proved in bounds)"
     if findings.unchecked:
         checked += f"; {count(len(findings.unchecked), 'item')} not checked"
     is_partial = findings.cut_short or findings.status or findings.unchecked

@@ -1,7 +1,6 @@
 """What a launch tells a whole-program run, and asks of it. Outside one, the defaults hold."""
 
 import warnings
-from collections.abc import Iterable
 
 from ..abi.sites import SiteTable
 from ..checks import registry
@@ -31,7 +30,7 @@ class Observer:
     def launched(self) -> None:
         pass
 
-    def checked(self, kernel: Key, sites: Iterable[Key]) -> None:
+    def checked(self, kernel: Key, sites: set[Key], proved: set[Key]) -> None:
         pass
 
     def unchecked(self, item: Unchecked) -> None:
@@ -69,8 +68,9 @@ def use(observer: Observer) -> None:
 
 def announce(table: SiteTable, checks: Checks) -> None:
     """Says what is checked in a kernel, and what is not."""
-    sites = {(site.file, site.line, site.columns) for site in table.sites if site.access}
-    current.checked((table.file, table.line, table.kernel), sites)
+    sites = {site.place for site in (*table.sites, *table.proved) if site.access}
+    proved = {site.place for site in table.proved} - {site.place for site in table.guarded}
+    current.checked((table.file, table.line, table.kernel), sites, proved)
     of_checks = (item for check in registry.chosen(checks) for item in check.unchecked(table))
     for item in dict.fromkeys([*table.unchecked, *of_checks]):
         current.unchecked(item)

@@ -10,7 +10,7 @@ import threading
 import time
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import asdict
 from types import TracebackType
 
@@ -76,12 +76,14 @@ class Member(observer.Observer):
         if ledger.devices and not _is_watching:
             _watch_devices()
 
-    def checked(self, kernel: observer.Key, sites: Iterable[observer.Key]) -> None:
+    def checked(
+        self, kernel: observer.Key, sites: set[observer.Key], proved: set[observer.Key]
+    ) -> None:
         if not checks_enabled():  # The program has set the variable, for itself or for a child.
             file, line, name = kernel
             self.unchecked(Unchecked(_TURNED_OFF, file, line, str(name), str(name)))
-        elif self._is_news((kernel, frozenset(sites))):
-            self._write({"kernel": kernel, "sites": list(sites)})
+        elif self._is_news((kernel, frozenset(sites), frozenset(proved))):
+            self._write({"kernel": kernel, "sites": list(sites), "guarded": list(sites - proved)})
 
     def unchecked(self, item: Unchecked) -> None:
         if self._is_news(item):

@@ -207,3 +207,4 @@ def _add(findings: Findings, event: Event) -> None:
     else:
         findings.kernels.add(str(event["kernel"]))
         findings.sites.update(map(str, event["sites"]))
+        findings.guarded.update(map(str, event["guarded"]))

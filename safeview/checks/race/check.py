@@ -15,6 +15,7 @@ _TOO_MANY_BARRIERS = "races after this barrier, since a thread passes too many t
 class RaceCheck(Check[int]):
     launch_words = ("shadow", "format", "shared")
     thread_words = ("stamp", "may_write_shared")
+    skips_private = True
     memory_words = rule.WARP_SIZE  # See `shadow.Lanes`.
     tag_bits = (
         shadow.UNWATCHED | 7 << shadow.SHIFT_AT | (1 << shadow.CELL_BITS) - 1 << shadow.CELL_AT

@@ -51,8 +51,8 @@ class _Plan:
             self._add_shared_memory(self._sharing.narrowest_shared)
         for region in _regions(setup.arrays):
             if any(
-                position in self._sharing.written and not array.kind.readonly
-                for array, position, _ in region.arrays
+                position in self._sharing.written and not (array.kind.readonly or is_private)
+                for array, position, _, is_private in region.arrays
             ):
                 self._add_region(region)
 
@@ -85,7 +85,7 @@ class _Plan:
         shift = self._shift(min(dtype.itemsize for dtype in dtypes))
         first = region.low >> shift
         delta = (self.cells - first) % (1 << shadow.CELL_BITS)
-        for array, _, _ in region.arrays:
+        for array, *_ in region.arrays:
             self._setup.marks[array] &= ~shadow.UNWATCHED
             self._setup.marks[array] |= shift << shadow.SHIFT_AT | delta << shadow.CELL_AT
         self._add_cells(repr(region.arrays[0].name), (region.high - 1 >> shift) + 1 - first)

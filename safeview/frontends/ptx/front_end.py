@@ -13,12 +13,16 @@ from ...interfaces.front_end import Request, Source
 from .guards.instrument import instrument
 from .kernel import PtxKernel
 
+# For each parameter that is given an integer, its position and that of the launch's value. It is
+# None if the launch's configuration is not known, so that nothing can be proved.
+Numbers = tuple[tuple[int, int], ...] | None
+
 
 class Call:
     """A kernel with the shapes of its arrays. The library that owns it passes its parameters."""
 
-    def __init__(self, kernel: PtxKernel, pointees: Pointees) -> None:
-        self.kernel, self.pointees = kernel, pointees
+    def __init__(self, kernel: PtxKernel, pointees: Pointees, numbers: Numbers) -> None:
+        self.kernel, self.pointees, self.numbers = kernel, pointees, numbers
         self.name, self.key = kernel.definition.function, self
 
 
@@ -32,19 +36,21 @@ class PtxFrontEnd:
 
     def key(self, request: Request) -> Hashable:
         call: Any = request.source.function
-        return call.kernel, call.pointees.traits, request.variant.architecture
+        return call.kernel, call.pointees.traits, call.numbers, request.variant.architecture
 
     def compile(self, request: Request, frozen: tuple[int, ...]) -> Compiled:
         call: Any = request.source.function
         kernel, capability = call.kernel, request.variant.architecture.compute_capability
         assert capability is not None
         try:
-            twin = instrument(kernel, call.pointees.traits)
+            facts = None if call.numbers is None else request.facts
+            twin = instrument(kernel, call.pointees.traits, call.numbers or (), facts)
             code = kernel.assemble(twin.ptx, capability)
         except Exception as error:
             raise Failure(str(error) or type(error).__name__, [], error) from error
         sizes = (twin.words + layout.CALLS,)
-        build = Build(code, kernel.entry.name, twin.table, (), twin.words, sizes, waits=twin.waits)
+        name, table = kernel.entry.name, twin.table
+        build = Build(code, name, table, (), twin.words, sizes, waits=twin.waits, proof=twin.proof)
         return Compiled(build, _Assembler(kernel, twin.ptx, capability))
 
 

@@ -59,6 +59,17 @@ def describe(compiled: Any) -> tuple[PtxKernel, dict[int, Path]]:
     return kernel, paths
 
 
+def integers_of(compiled: Any) -> Iterator[tuple[int, int]]:
+    """The position of each integer among the parameters, and among the arguments."""
+    kinds = compiled.src.signature.values()
+    passed = ((at, kind) for at, kind in enumerate(kinds) if kind != "constexpr")
+    for parameter, (at, kind) in enumerate(passed):
+        if isinstance(kind, tuple) or str(kind).startswith("tensordesc"):
+            return  # It takes several parameters.
+        if kind in ("i32", "i64", "u32", "u64"):
+            yield parameter, at
+
+
 def _pointers_in(types: Sequence[object], path: Path, metadata: Any) -> Iterator[Path]:
     for at, kind in enumerate(types):
         if isinstance(kind, tuple):

@@ -33,6 +33,8 @@ class Arguments:
         self.arrays: dict[int, Pointee] = {}
         self.mismatches: list[Mismatch] = []
         self.limits: Limits = []
+        # The positions of the parameters that hold the integers they are given.
+        self.integers: list[int] = []
         self._ordinal, self._is_trusted = ordinal, is_trusted
         self._kernel = kernel.definition.function
         if not is_trusted and len(args) != len(kernel.parameters):
@@ -46,6 +48,9 @@ class Arguments:
                 self._examine(at, formal, value)
 
     def _examine(self, at: int, formal: Formal, value: Any) -> None:
+        size = value.itemsize if isinstance(value, np.integer) else 8 * (type(value) is int)
+        if size >= formal.variable.size and not isinstance(value, np.timedelta64):
+            self.integers.append(at)
         if type(value) is np.ndarray and value.size == 1 and not _wants_address(formal, value):
             value = value.reshape(())[()]  # CuPy passes it by value.
         if seen := see(value):

@@ -16,7 +16,7 @@ from ...core.problems import Failure
 from ...core.settings import NO_CHECKS, Checks, checks_enabled
 from ...devices import cuda
 from ...devices.placement import current_gpu
-from ...frontends.ptx.front_end import PTX_FRONT_END, Call
+from ...frontends.ptx.front_end import PTX_FRONT_END, Call, Numbers
 from ...frontends.ptx.kernel import PtxKernel
 from ...interfaces.device import STREAM, Grid, Starter
 from ...libraries.other_kernels import is_library
@@ -32,7 +32,6 @@ _lock = threading.RLock()
 
 # The grid and the block, of up to three numbers each; the dynamic shared bytes; and the stream.
 Config = tuple[tuple[int, ...], tuple[int, ...], int, int]
-_NOT_YET: tuple[None, Limits] = (None, [])
 
 
 class _Known(NamedTuple):
@@ -40,11 +39,26 @@ class _Known(NamedTuple):
     limits: Limits
 
 
+class _Ready(NamedTuple):
+    prepared: path.Prepared
+    grid: Grid
+    known: _Known
+
+    def serves(self, args: Sequence[Any], values: Sequence[Any]) -> bool:
+        """Whether it can be used again for a launch that differs only in its numbers."""
+        (call, limits), plan = self.known, self.prepared.plan
+        if limits and not are_in(limits, args):
+            return False
+        choice = plan.variants.choose(self.grid, plan.device, _facts(call, values))
+        return choice is not None and choice[0] is self.prepared.kept
+
+
 class Checker:
     """`describe` gets the GPU's compute capability. `place` stands for the kernel until then.
 
     To save time, a caller may give `launch` only the pointers. `complete` must then turn those into
-    a list with one argument for each of the kernel's parameters.
+    a list with one argument for each of the kernel's parameters. `numbers` must then say where the
+    integers are among the `values` that `launch` gets as well.
     """
 
     def __init__(
@@ -53,12 +67,13 @@ class Checker:
         place: Place,
         is_trusted: bool,
         complete: Callable[[Sequence[Any]], Sequence[Any]] = tuple,
+        numbers: Callable[[], Numbers] | None = None,
     ) -> None:
         self._describe, self.place, self._is_trusted = describe, place, is_trusted
-        self._complete = complete
+        self._complete, self._numbers = complete, numbers
         self._kernel: PtxKernel | None = None
         self._calls: dict[Hashable, _Known] = {}
-        self._launches: dict[Hashable, tuple[path.Prepared | None, Limits]] = {}
+        self._launches: dict[Hashable, _Ready] = {}
         # Why the kernel cannot be checked, once that is known.
         self._failure: str | None = None
         self._listed: set[object] = set()
@@ -71,6 +86,7 @@ class Checker:
         start: Starter,
         checks: Checks = NO_CHECKS,
         is_cooperative: bool = False,
+        values: Sequence[Any] = (),
     ) -> bool:
         """Returns False if it is for the caller to launch the plain kernel."""
         __tracebackhide__ = True
@@ -89,22 +105,21 @@ class Checker:
             observer.current,
             checks,
         )
-        prepared, limits = self._launches.get(key, _NOT_YET)
-        if prepared is None or (limits and not are_in(limits, args)):
+        ready, values = self._launches.get(key), values or args
+        if ready is None or not ready.serves(args, values):
             args = self._complete(args)
             if not isinstance(known := self._examine(args, glances), _Known):
                 return known
             # The launch comes after the work on a viewer's array, and keeps that array alive.
             followed = [each for each in args if isinstance(each, View)]
-            prepared = self._prepare(known.call, config, followed, is_cooperative)
-            if prepared is None:
+            if (ready := self._prepare(known, config, values, followed, is_cooperative)) is None:
                 return False
             self._list_optional(checks | observer.current.checks)
-            if prepared.plan.table.has_unknown_pointers:
-                _add_table_of_allocations(prepared, args)
+            if ready.prepared.kept.table.has_unknown_pointers:
+                _add_table_of_allocations(ready.prepared, args)
             elif not followed:
-                _keep(self._launches, key, (prepared, known.limits))
-        if error := path.run(prepared, start):
+                _keep(self._launches, key, ready)
+        if error := path.run(ready.prepared, start):
             raise error
         return True
 
@@ -124,26 +139,34 @@ class Checker:
             return True
         if len(args) != len(kernel.parameters):
             return self.leave_out("it is given the wrong number of arguments")
-        known = _Known(Call(kernel, Pointees(arguments.arrays)), arguments.limits)
+        numbers = self._numbers() if self._numbers else tuple((n, n) for n in arguments.integers)
+        known = _Known(Call(kernel, Pointees(arguments.arrays), numbers), arguments.limits)
         _keep(self._calls, glances, known)
         return known
 
     def _prepare(
-        self, call: Call, config: Config, followed: Sequence[object], is_cooperative: bool
-    ) -> path.Prepared | None:
-        blocks, threads, shared_bytes, stream = config
-        grid = Grid((*blocks, 1, 1)[:3] + (*threads, 1, 1)[:3], shared_bytes, stream)
+        self,
+        known: _Known,
+        config: Config,
+        values: Sequence[Any],
+        followed: Sequence[object],
+        is_cooperative: bool,
+    ) -> _Ready | None:
+        (blocks, threads, shared_bytes, stream), call = config, known.call
+        # CuPy takes a size of 0 for 1.
+        dims = (max(int(size), 1) for each in (blocks, threads) for size in (*each, 1, 1, 1)[:3])
+        grid = Grid(tuple(dims), shared_bytes, stream)
         source, gpu = PTX_FRONT_END.examine(call, followed), current_gpu()
         launch = Launch(PTX_FRONT_END, source, grid, NO_CHECKS, NOTHING, gpu, None, not followed)
-        launch.pointees = call.pointees
+        launch.pointees, launch.known = call.pointees, _facts(call, values)
         try:
             prepared: Any = path.prepare(launch)
         except Failure as failure:
             self._failure = failure.reason.strip().partition("\n")[0]
             self.leave_out(self._failure)
             return None
-        if prepared.plan.kernel.make_fit(prepared.shape, is_cooperative):
-            return prepared
+        if prepared.kernel.make_fit(prepared.shape, is_cooperative):
+            return _Ready(prepared, grid, known)
         self.leave_out("with checks, its launch would not fit the GPU")
         return None
 
@@ -190,6 +213,11 @@ class Checker:
             self._listed.add((observer.current, note))
             file, line, name = self.place.file, self.place.line, self.place.function
             observer.current.unchecked(Unchecked(note, file, line, name, name))
+
+
+def _facts(call: Call, values: Sequence[Any]) -> tuple[object, ...]:
+    """As in `builds.Known`."""
+    return (), values, call.pointees.extents, None
 
 
 def _keep(known: dict[Hashable, Any], key: Hashable, value: object) -> None:

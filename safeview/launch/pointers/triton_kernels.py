@@ -17,6 +17,7 @@ from ...core.memory import is_array
 from ...core.settings import NO_CHECKS, Checks, checks_enabled
 from ...devices.selection import uses_gpu, uses_virtual_gpu
 from ...frontends.ptx import triton
+from ...frontends.ptx.front_end import Numbers
 from ...frontends.ptx.kernel import PtxKernel
 from ...libraries import patching
 from ...libraries.patch_table import Job
@@ -92,7 +93,7 @@ class _Twin:
         self._compiled, self._plain = compiled, plain
         self._module = triton.module_of(compiled)
         place = triton.definition_of(compiled)
-        self._checker = Checker(self._describe, place, is_trusted=True, complete=self._complete)
+        self._checker = Checker(self._describe, place, True, self._complete, self._numbers)
         self._paths: dict[int, triton.Path] = {}
         self._count = 0
         # Where each pointer is in a launcher's arguments, and the way to those inside a tuple.
@@ -119,7 +120,8 @@ class _Twin:
             pointers[at] = pointers[at][item]
         config = (grid, self._block, self._shared, given[_STREAM] or 0)
         start = functools.partial(self._start, given)
-        if not checker.launch(pointers, config, start, checks or NO_CHECKS, self._is_cooperative):
+        checks = checks or NO_CHECKS
+        if not checker.launch(pointers, config, start, checks, self._is_cooperative, given):
             self._plain(*given)
 
     def _start(self, given: tuple[Any, ...], handle: int, words: bytes) -> None:
@@ -132,6 +134,12 @@ class _Twin:
         """Triton has made the numbers fit, so zeros stand in for them."""
         by_position = dict(zip(self._paths, pointers, strict=True))
         return [by_position.get(at, 0) for at in range(self._count)]
+
+    def _numbers(self) -> Numbers:
+        if getattr(self._compiled.metadata, "num_ctas", 1) != 1:
+            return None  # The launcher multiplies the grid.
+        found = triton.integers_of(self._compiled)
+        return tuple((at, _FIRST_ARGUMENT + position) for at, position in found)
 
     def _is_described(self, given: tuple[Any, ...]) -> bool:
         if "ptx" not in self._compiled.asm or not (uses_gpu() or uses_virtual_gpu()):

@@ -22,7 +22,7 @@ def find_sources(
     for statement in statements:
         if not isinstance(statement, ir.Assign):
             continue
-        if not _may_refer(finder.types, finder.type_of(statement.target)):
+        if not may_refer(finder.types, finder.type_of(statement.target)):
             continue
         target, value = statement.target.name, statement.value
         sources[target].update(
@@ -35,7 +35,7 @@ def find_sources(
     return sources
 
 
-def _may_refer(types: ModuleType, found: NumbaType) -> bool:
+def may_refer(types: ModuleType, found: NumbaType) -> bool:
     if isinstance(found, types.BaseTuple):
-        return any(_may_refer(types, item) for item in found)
+        return any(may_refer(types, item) for item in found)
     return not isinstance(found, types.Number | types.Boolean | types.NoneType | types.SliceType)

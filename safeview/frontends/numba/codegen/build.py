@@ -11,12 +11,14 @@ from ....core.problems import Failure, UnsupportedCompiler
 from ....core.settings import checks_enabled
 from ....interfaces.build import Build, Compiled, Linker
 from ....interfaces.front_end import Request
+from ....prover.proof import Proof
 from ..captures import algorithms
 from ..captures.closures import closure_of
 from ..nodes import NumbaType
 from .explain import explain
 from .parameters import lay_out, numba_type
 from .program import Program, Unit
+from .proving import prove_for
 from .target import Target
 
 
@@ -42,9 +44,10 @@ def build(target: LinkingTarget, request: Request, frozen: tuple[int, ...]) -> C
     found = [_type(target, request, at) for at in range(len(values))]
     first_slot = len(values) - captured
     with target.compiler_lock:
-        root = _compile_freezing_least(target, request, found, [at - first_slot for at in frozen])
+        slots = [at - first_slot for at in frozen]
+        root, proof = _compile_freezing_least(target, request, found, slots)
         program = root.twin.program
-        if not all(unit.is_lowered for unit in program.units):
+        if not all(unit.is_lowered for unit in root.with_helpers()):
             raise UnsupportedCompiler(
                 f"safeview does not fit this version of the compiler: a part of "
                 f"{closure.name!r} did not pass through safeview's lowering"
@@ -64,6 +67,7 @@ def build(target: LinkingTarget, request: Request, frozen: tuple[int, ...]) -> C
         program.waits,
         linker.is_cooperative,
         linker.carveout,
+        proof,
     )
     result = target.types.unliteral(root.result.signature.return_type)
     return Compiled(made, linker, target.templates.signature(result, *root.args))
@@ -81,33 +85,35 @@ def _type(target: Target, request: Request, at: int) -> NumbaType:
 
 def _compile_freezing_least(
     target: Target, request: Request, found: list[NumbaType], frozen: list[int]
-) -> Unit:
+) -> tuple[Unit, Proof | None]:
     """Numba does not say which numbers it needs as constants, so this asks by trying."""
     values = request.source.values
     slots = values[len(values) - request.source.captured :]
     candidates = [at for at, v in enumerate(slots) if isinstance(v, int | np.integer | np.bool_)]
 
-    def attempt(positions: Sequence[int]) -> Unit:
+    def attempt(positions: Sequence[int]) -> tuple[Unit, Proof | None]:
         numbers = {at: slots[at] for at in positions}
         # Numba only makes literals of Python's own numbers.
         numbers |= {at: v.item() for at, v in numbers.items() if isinstance(v, np.generic)}
-        return _compile(target, request, found, numbers)
+        root = _infer_types(target, request, found, numbers)
+        proof = prove_for(root, request)
+        return root.lower(), proof
 
     try:
         return attempt(frozen)
     except Failure:
         if set(candidates) <= set(frozen):
             raise
-    root = attempt(candidates)
+    root, proof = attempt(candidates)
     for position in candidates:
         others = [at for at in root.twin.program.frozen if at != position]
         if position not in frozen and set(others) != set(frozen):
             with contextlib.suppress(Failure):
-                root = attempt(others)
-    return root
+                root, proof = attempt(others)
+    return root, proof
 
 
-def _compile(
+def _infer_types(
     target: Target, request: Request, found: list[NumbaType], frozen: dict[int, object]
 ) -> Unit:
     types = target.types
@@ -133,12 +139,9 @@ def _compile(
         args = (types.int64,) * space.rank
         if space.takes_tuple:
             args = (types.UniTuple(types.int64, space.rank),)
-        has_rows = target.runs_rows and not space.takes_tuple
-        return twin.compile(
-            args, None, inline=True, row_counter=len(args) - 1 if has_rows else None
-        )
+        return twin.infer_types(args, None, inline=True)
     try:
         args, _ = twin.declared_signature(target.annotated(closure_of(request).dispatcher, args))
     except target.typing_error as error:
         raise explain(error, closure_of(request), []) from None
-    return twin.compile(args, types.none, inline=program.checked, is_entry=not program.checked)
+    return twin.infer_types(args, types.none, inline=program.checked, is_entry=not program.checked)

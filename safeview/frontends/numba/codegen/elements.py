@@ -11,8 +11,7 @@ from ....interfaces.check import Value
 from ..analysis.touches import Touch, TouchFinder, parts_of
 from ..analysis.updates import find_updates, position_of
 from ..nodes import Statement, Var
-from .affine import Turns
-from .emitter import Emitter, Item
+from .emitter import Emitter, Item, Turns
 from .guards import item_axes
 from .loops import Loops
 from .stops import Stops
@@ -46,12 +45,12 @@ class Elements:
             self._begin_thread()
         for touch in self._touches.touches(statement):
             if touch.is_whole and touch.access == "read":
-                self._visit(touch)
+                self._visit(touch, id(statement) in lowering.unit.private)
 
     def after(self, statement: Statement) -> None:
         for touch in self._touches.touches(statement):
             if not (touch.is_whole and touch.access == "read"):
-                self._visit(touch)
+                self._visit(touch, id(statement) in self._lowering.unit.private)
         if self._fill is not None and (declared := self._survey.declared_by(statement)):
             self._fill_new_array(statement.target, declared.is_local, self._fill)
         if scope := self._survey.barrier_scope(statement):
@@ -85,9 +84,8 @@ class Elements:
 
     def _begin_thread(self) -> None:
         lowering, builder = self._lowering, self._lowering.words
-        # The root may call itself, and only its outermost call has no CALLS but ROW_PASSED.
-        calls = builder.shl(lowering.launch_word(layout.CALLS), builder.word(1))
-        with builder.if_likely(builder.is_zero(calls)):
+        # The root may call itself, and only its outermost call has no CALLS.
+        with builder.if_likely(builder.is_zero(lowering.launch_word(layout.CALLS))):
             if self._fill is not None and lowering.program.table.sharing.narrowest_shared:
                 at = layout.SPACE + lowering.program.space_words + CheckWords.SHARED_BYTES
                 lowering.run(scratch.fill_shared, lowering.launch_word(at), self._fill)
@@ -118,14 +116,15 @@ class Elements:
         may_write = self._writes.may_reach_shared_after(self._barrier)
         return builder.barrier_count(builder.word(int(may_write)))
 
-    def _visit(self, touch: Touch) -> None:
+    def _visit(self, touch: Touch, is_private: bool) -> None:
         if touch.is_partial:
             return self._list_unchecked(touch, "what an iterator reads from")
-        is_seen = False
+        is_seen, visiting = False, self._lowering.program.check_words.visiting(is_private)
         for element in self._each(touch):
             is_seen = True
             for thread in self._threads:
-                thread.check.visit(thread, element)
+                if thread.check in visiting:
+                    thread.check.visit(thread, element)
         if not is_seen:
             self._list_unchecked(touch, wording.NOT_NUMBERS)
 

@@ -13,7 +13,6 @@ from ..analysis.loops import CountedLoop
 from ..analysis.waits import Effects
 from ..nodes import (
     CompileResult,
-    Expr,
     FunctionIr,
     IrBlock,
     Loc,
@@ -21,10 +20,8 @@ from ..nodes import (
     Statement,
     Var,
 )
-from .affine import Turns
 from .builder import Block, Builder, Flag, Pointer
-from .callees import callee_of
-from .program import Twin, Unit, compile_rule
+from .program import Unit, compile_rule
 
 
 class Item(NamedTuple):
@@ -32,6 +29,14 @@ class Item(NamedTuple):
 
     type: NumbaType
     value: Any
+
+
+class Turns(NamedTuple):
+    """The indices along an axis that a statement touches."""
+
+    first: Word
+    step: Word
+    number: Word
 
 
 @dataclass(eq=False)
@@ -63,7 +68,7 @@ class Emitter(ABC):
         self.unit: Unit = self.metadata["safeview"]
         self.program = self.unit.twin.program
         self.ir, self.types = self.program.target.ir, self.program.target.types
-        self.finder = self.unit.finder(self.func_ir, self.fndesc.typemap)
+        self.finder = self.unit.finder
         self.statements = [s for block in self.blocks.values() for s in block.body]
 
     def unchecked_at(self, note: str, loc: Loc) -> Unchecked:
@@ -88,15 +93,11 @@ class Emitter(ABC):
         calls = builder.shl(self.launch_word(layout.CALLS), builder.word(layout.CALL_BITS))
         return builder.or_(calls, builder.word(self.program.table.add_call(places)))
 
-    def helper_of(self, call: Expr) -> Unit | None:
-        callee = callee_of(self.finder.exact_type(call.func))
-        return callee.units[self.fndesc.calltypes[call].args] if isinstance(callee, Twin) else None
-
     def effects(self, statement: Statement) -> Effects:
         call = getattr(statement, "value", None)
         if not (isinstance(call, self.ir.Expr) and call.op == "call"):
             return Effects(reads=bool(self.finder.accesses(statement)))
-        if helper := self.helper_of(call):
+        if helper := self.unit.helper_of(call):
             return helper.effects
         intrinsic = self.finder.intrinsic(statement)
         return Effects(intrinsic.observes, intrinsic.orders, polls=intrinsic.polls)
@@ -160,10 +161,6 @@ class Emitter(ABC):
     @abstractmethod
     def index_items(self, index: Var) -> list[Item]:
         """Returns the items of a subscript, each as `widen` gives it."""
-
-    @abstractmethod
-    def turns_of(self, iterator: Var) -> Turns:
-        """Returns the values that the iterator of a `range` has yet to give."""
 
     @abstractmethod
     def checkpoint(self, loop: CountedLoop) -> Callable[[], None]:

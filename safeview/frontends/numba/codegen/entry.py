@@ -59,8 +59,8 @@ class Entry(ABC):
     def _allocate(self, words: int) -> Word:
         """An array on the thread's stack."""
 
-    def _launch_words(self, position: Word, calls: int = 0) -> list[Word]:
-        return [*self._launch, self._builder.word(calls), position, *self._extra]
+    def _launch_words(self, position: Word) -> list[Word]:
+        return [*self._launch, self._builder.word(0), position, *self._extra]
 
     @abstractmethod
     def call_root(self, indices: list[Word], position: Word) -> Any: ...

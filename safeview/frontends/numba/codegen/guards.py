@@ -34,37 +34,40 @@ class Guards:
         }
         words, modes = [builder.word(0)] * len(shape), 0
         failures = [_has_flag(builder, tag, layout.NULL)] if program.tags_null else []
-        may_be_negative = False
+        may_be_negative = []
         for at, axis in axes.items():
             item_type, index, is_literal = items[at]
             mode = bounds.WRAPPING if is_literal else bounds.SIGNED
             mode = mode if item_type.signed else bounds.UNSIGNED
             words[axis], modes = index, modes | mode << 2 * axis
-            if fast is None or not fast.is_proven(statement, axis):
+            if (id(statement), axis) in self._lowering.unit.proved:
+                index = wrap(builder, index, shape[axis]) if mode == bounds.WRAPPING else index
+            elif fast is None:
                 index = self._wrapped(index, shape[axis], mode, tag)
-                if fast is None or not fast.speculates:
-                    # As unsigned, a negative index is beyond any extent.
-                    is_bad = builder.icmp_unsigned(">=", index, shape[axis])
-                    failures.append(self._unless_row_passed(statement, axis, is_bad))
-                    may_be_negative |= mode == bounds.SIGNED
-                else:
-                    index = fast.clamp(index, shape[axis])
-                    if not fast.is_known_not_empty(statement):
-                        failures.append(builder.is_zero(shape[axis]))
+                # As unsigned, a negative index is beyond any extent.
+                failures.append(builder.icmp_unsigned(">=", index, shape[axis]))
+                if mode == bounds.SIGNED:
+                    may_be_negative.append(at)
+            else:
+                index = fast.clamp(self._wrapped(index, shape[axis], mode, tag), shape[axis])
+                failures.append(builder.is_zero(shape[axis]))
             checked[at] = Item(types.uintp, index)
+        if not (failures or axes):
+            return checked
+        site = self._stops.site(
+            "access",
+            access=access.access,
+            array=self._lowering.finder.spelling(access.array),
+            subscripts=None if access.whole else subscripts,
+        )
+        (program.table.guarded if failures else program.table.proved).append(site)
         if failures:
-            site = self._stops.site(
-                "access",
-                access=access.access,
-                array=self._lowering.finder.spelling(access.array),
-                subscripts=None if access.whole else subscripts,
-            )
             details = (site, tag, modes, list(zip(words, shape, strict=True)))
             failed = functools.reduce(builder.or_, failures)
             if may_be_negative and (program.negative == "warn" or self._suppressed(site)):
-                indices = [(checked[at].value, shape[axes[at]]) for at in axes]
+                indices = [(checked[at].value, shape[axes[at]]) for at in may_be_negative]
                 wrapped = self._warn_or_stop_if(failed, indices, details)
-                for at, index in zip(axes, wrapped, strict=True):
+                for at, index in zip(may_be_negative, wrapped, strict=True):
                     checked[at] = Item(types.uintp, index)
             else:
                 self._stops.stop_if(failed, *details)
@@ -93,15 +96,6 @@ class Guards:
             )
             failed = functools.reduce(builder.or_, misfits, builder.flag(False))
             self._stops.stop_if(failed, self._stops.site("exception", message=message))
-
-    def _unless_row_passed(self, statement: Statement, axis: int, is_bad: Flag) -> Flag:
-        access, builder = self._lowering.unit.row_accesses.get(id(statement)), self._lowering.words
-        if access is None or access.terms[axis] is None:
-            return is_bad
-        calls = self._lowering.launch_word(layout.CALLS)
-        return builder.and_(
-            is_bad, builder.icmp_signed("!=", calls, builder.word(layout.ROW_PASSED))
-        )
 
     def _warn_or_stop_if(
         self, failed: Flag, indices: list[tuple[Word, Word]], details: tuple[Any, ...]

@@ -1,8 +1,7 @@
-"""Gives a counted loop a fast copy. The loop as written stays, and finds every fault.
+"""Gives a loop that writes nothing a fast copy. The loop as written stays, and finds every fault.
 
-Affine indices are tested once, before the loop. If the loop is pure, its other indices are
-clamped without a branch, so that loads can be issued together; if any was bad, the loop starts
-again as written.
+In the copy, an index that is not proved is clamped without a branch, so that the loads of several
+turns can be under way together. If any index was bad, the loop starts again as written.
 """
 
 import contextlib
@@ -12,8 +11,6 @@ from collections.abc import Iterable, Iterator
 from ....abi.machine import Word
 from ....interfaces.check import Check
 from ..analysis.loops import CountedLoop
-from ..nodes import Statement
-from .affine import AffineTest
 from .builder import Block, Builder, Flag
 from .emitter import Emitter
 from .stops import Stops
@@ -22,19 +19,11 @@ from .stops import Stops
 class FastCopy:
     """What a guard may assume or do in the fast copy of a loop."""
 
-    def __init__(self, builder: Builder, loop: CountedLoop, checks: Iterable[Check]) -> None:
-        self._builder, self._loop = builder, loop
+    def __init__(self, builder: Builder, checks: Iterable[Check]) -> None:
+        self._builder = builder
         # Each check has a flag of its own. LLVM can then move a test that does not change from
         # turn to turn out of the loop, which it cannot once that is mixed with the others.
         self._doubts = {each: builder.variable(builder.flag(False)) for each in (None, *checks)}
-        self.speculates = loop.is_pure
-
-    def is_proven(self, statement: Statement, axis: int) -> bool:
-        access = self._loop.accesses.get(id(statement))
-        return access is not None and access.terms[axis] is not None
-
-    def is_known_not_empty(self, statement: Statement) -> bool:
-        return id(statement) in self._loop.accesses
 
     def clamp(self, index: Word, extent: Word) -> Word:
         builder = self._builder
@@ -62,7 +51,7 @@ class Loops:
     def lowering_block(self, label: int) -> Iterator[Block | None]:
         """Around the block as written. Yields the header as written, if the loop has a copy.
 
-        Only jumps from outside a loop go through its test.
+        Only jumps from outside a loop go to its copy.
         """
         loop, builder = self._loop_of.get(label), self._lowering.words
         if loop is None:
@@ -79,37 +68,22 @@ class Loops:
 
     def _emit_fast_copy(self, loop: CountedLoop, checked: Block) -> None:
         lowering, builder = self._lowering, self._lowering.words
-        fast = FastCopy(builder, loop, lowering.program.check_words.checks)
-        restore = lowering.checkpoint(loop) if fast.speculates else None
+        fast = FastCopy(builder, lowering.program.check_words.checks)
+        restore = lowering.checkpoint(loop)
         copies = {label: builder.append_basic_block("loop.fast") for label in sorted(loop.body)}
-        builder.cbranch(self._test(loop), copies[loop.header], checked)
-        again, exits = None, {}
-        if restore is not None:
-            again = builder.append_basic_block("loop.again")
-            builder.position_at_end(again)
-            restore()
-            builder.branch(checked)
-            for label in sorted(self._exits(loop)):
-                exits[label] = builder.append_basic_block("loop.done")
-                builder.position_at_end(exits[label])
-                builder.branch_unlikely(fast.has_doubt(), again, lowering.blkmap[label])
+        builder.branch(copies[loop.header])
+        again, exits = builder.append_basic_block("loop.again"), {}
+        builder.position_at_end(again)
+        restore()
+        builder.branch(checked)
+        for label in sorted(self._exits(loop)):
+            exits[label] = builder.append_basic_block("loop.done")
+            builder.position_at_end(exits[label])
+            builder.branch_unlikely(fast.has_doubt(), again, lowering.blkmap[label])
         self.fast, self._stops.diversion = fast, again
         with self._redirected(copies | exits):
             lowering.lower_copy(copies)
         self.fast = self._stops.diversion = None
-
-    def _test(self, loop: CountedLoop) -> Flag:
-        lowering, builder = self._lowering, self._lowering.words
-        first, step, count = turns = lowering.turns_of(loop.iterator)
-        test = AffineTest(builder, turns, lowering.word_of, lambda a: lowering.tag_and_shape(a)[1])
-        passes = test.passes(loop.accesses.values())
-        counter = lowering.finder.exact_type(loop.iterator).yield_type
-        if counter.bitwidth == 64:
-            return passes
-        last = builder.add(first, builder.mul(step, builder.sub(count, builder.word(1))))
-        above_least = builder.sub(last, builder.word(counter.minval))
-        fits = builder.icmp_unsigned("<", above_least, builder.word(1 << counter.bitwidth))
-        return builder.and_(passes, fits)
 
     def _exits(self, loop: CountedLoop) -> set[int]:
         blocks = (self._lowering.blocks[label] for label in loop.body)

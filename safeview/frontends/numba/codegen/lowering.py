@@ -1,18 +1,8 @@
 """Decides which checks each statement of typed IR gets, whatever code is generated for it."""
 
-from typing import Any
-
 from ....core.wording import exception_message
 from ..analysis.accesses import Access
-from ..analysis.loops import (
-    COPYABLE,
-    PURE,
-    UNIQUE,
-    arguments,
-    find_counted_loops,
-    find_row_accesses,
-    purity,
-)
+from ..analysis.loops import CountedLoop, find_pure_loops, is_pure
 from ..analysis.problems import Problem
 from ..analysis.waits import Effects, find_wait_loops
 from ..nodes import Expr, Statement
@@ -22,7 +12,6 @@ from .emitter import Emitter, Item
 from .guards import Guards
 from .loops import Loops
 from .polls import Polls
-from .program import Unit
 from .stops import Stops
 
 
@@ -43,9 +32,7 @@ class CheckedLowering(Emitter):
                 cooperates = bool(self._waits) or self.unit.effects.orders
                 self.program.table.threads_cooperate |= cooperates
             if may_copy_loops and not self.program.tags_null:
-                counted = list(find_counted_loops(self.finder, self.fndesc.calltypes, self.purity))
-                if self.unit.row_counter is not None and not cfg.loops():
-                    self._prepare_rows(self.unit.row_counter)
+                counted = list(filter(self._has_tests, find_pure_loops(self.finder, self._is_pure)))
             self._has_loops = bool(cfg.loops())
         polled = {loop.header for loop in self._waits}
         self.copied_loops = [loop for loop in counted if loop.header not in polled]
@@ -63,8 +50,8 @@ class CheckedLowering(Emitter):
         if self.program.checked:
             # A fast copy may call a pure helper with made-up values. On those, a loop in the
             # helper might never end, and a guard in it would report a false fault.
-            least = COPYABLE if self._has_loops or self.stops.can_stop else PURE
-            self.unit.purity = max(least, *map(self.purity, self.statements))
+            statements = (is_pure(self.finder, each, self._is_pure) for each in self.statements)
+            self.unit.is_pure = not (self._has_loops or self.stops.can_stop) and all(statements)
 
     def examine(self, statement: Statement) -> None:
         """Refuses a statement that misuses an array. It runs under SAFEVIEW=off too."""
@@ -108,29 +95,21 @@ class CheckedLowering(Emitter):
         kind = "assertion" if raised is AssertionError else "exception"
         self.stops.stop(self.stops.site(kind, message=message))
 
-    def refuse_cycle(self, callee: Unit) -> None:
-        if callee.result is None and callee is not self.unit:
-            raise Problem("functions that call each other in a cycle are not supported", self.loc)
+    def _is_pure(self, call: Expr) -> bool | None:
+        helper = self.unit.helper_of(call)
+        return None if helper is None else helper.is_pure
 
-    def descriptor_of(self, callee: Unit) -> Any:
-        self.refuse_cycle(callee)
-        return self.fndesc if callee is self.unit else callee.result.fndesc
-
-    def purity(self, statement: Statement) -> int:
-        def of_helper(call: Expr) -> int | None:
-            helper = self.helper_of(call)
-            return None if helper is None else helper.purity
-
-        return purity(self.finder, statement, of_helper)
-
-    def _prepare_rows(self, counter: int) -> None:
-        unit, given = self.unit, arguments(self.finder)
-        is_exact = all(
-            self.finder.exact_type(s.target) == self.fndesc.argtypes[s.value.index] for s in given
-        )
-        if is_exact and max(map(self.purity, self.statements)) != UNIQUE:
-            unit.row_accesses = find_row_accesses(self.finder, self.fndesc.calltypes, counter)
-            unit.argument_positions = {s.target.name: s.value.index for s in given}
+    def _has_tests(self, loop: CountedLoop) -> bool:
+        """Whether a guard or an optional check is left in a loop, which its copy would spare."""
+        for statement in (each for label in loop.body for each in self.blocks[label].body):
+            for access in self.finder.accesses(statement):
+                items = self.finder.index_items(access) if access.index is not None else []
+                axes = (at for at, item in enumerate(items) if isinstance(item, self.types.Integer))
+                if any((id(statement), axis) not in self.unit.proved for axis in axes):
+                    return True
+                if self.program.check_words.visiting(id(statement) in self.unit.private):
+                    return True
+        return False
 
     def has_positions(self, access: Access) -> bool:
         """False for the field of a record array, `a["x"]`, which needs no guard."""

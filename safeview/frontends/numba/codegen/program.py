@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,15 +14,14 @@ from ....core.settings import NO_CHECKS, Checks
 from ....core.suppressions import Wrapping
 from ....interfaces.check import Rule
 from ..analysis.accesses import AccessFinder
-from ..analysis.loops import UNIQUE, LoopAccess
 from ..analysis.problems import Problem, surviving_refusal
 from ..analysis.rewrite import Rewrite, call_signature
 from ..analysis.source import SourceMap
 from ..analysis.waits import Effects
 from ..captures.bytecode import code_of
 from ..captures.closures import Closure, Constant
-from ..nodes import CompileResult, FunctionIr, NumbaType, Signature
-from .callees import Callee
+from ..nodes import CompileResult, Expr, NumbaType, Signature, op_of
+from .callees import Callee, callee_of
 from .explain import explain
 from .target import Target
 
@@ -80,10 +80,6 @@ class Program:
             hidden["safeview_report"] = self.report_type
         return hidden
 
-    @property
-    def units(self) -> list["Unit"]:
-        return [unit for twin in self._twins.values() for unit in twin.units.values()]
-
     def twin(self, closure: Closure) -> "Twin":
         if closure not in self._twins:
             self._twins[closure] = Twin(self, closure)
@@ -92,35 +88,74 @@ class Program:
 
 @dataclass(eq=False)
 class Unit:
-    """One function for one signature."""
+    """One function for one signature. Its types are inferred first, and it is lowered later."""
 
     twin: "Twin"
     args: tuple[NumbaType, ...]
     source: SourceMap
     pipeline: Any
+    is_typed: bool = False
+    # What the prover has found, by the identity of each statement: the axes whose indices are in
+    # bounds, and the statements of `Ownership.private_sites` and `Ownership.own_sites`.
+    proved: set[tuple[int, Hashable]] = field(default_factory=set)
+    private: set[int] = field(default_factory=set)
+    own: set[int] = field(default_factory=set)
+    # The rest are found as it is lowered.
     effects: Effects = field(default_factory=Effects)
-    purity: int = UNIQUE
+    is_pure: bool = False
     # With an optional check: as `Writes.reached`.
     written: frozenset[int] = frozenset()
     result: Any = None  # Numba's compile result, once there is one.
     # Whether each of its statements has passed through `CheckedLowering`.
     is_lowered: bool = False
-    # Only for a for_each function on the CPU: the argument that counts along a row, the accesses
-    # that can be tested once a row, and the position of each argument by its variable's name.
-    row_counter: int | None = None
-    row_accesses: dict[int, LoopAccess] = field(default_factory=dict)
-    argument_positions: dict[str, int] = field(default_factory=dict)
-    # The helpers that its code calls. Type inference also compiles some that end up unused.
-    callees: set["Unit"] = field(default_factory=set)
 
-    def with_callees(self) -> list["Unit"]:
+    @functools.cached_property
+    def finder(self) -> AccessFinder:
+        state = self.pipeline.state
+        return AccessFinder(self.twin.program.target, state.func_ir, state.typemap, self.source)
+
+    @property
+    def calltypes(self) -> dict[Expr, Signature]:
+        return self.pipeline.state.calltypes
+
+    @property
+    def return_type(self) -> NumbaType:
+        return self.pipeline.state.return_type
+
+    def helper_of(self, value: Any) -> "Unit | None":
+        """The checked function that an expression calls, if it does."""
+        callee = callee_of(self.finder.exact_type(value.func)) if op_of(value) == "call" else None
+        return callee.units[self.calltypes[value].args] if isinstance(callee, Twin) else None
+
+    def calls(self) -> list[tuple[Expr, "Unit"]]:
+        blocks = self.finder.func_ir.blocks.values()
+        calls = (call for block in blocks for call in block.find_exprs("call"))
+        return [(call, helper) for call in calls if (helper := self.helper_of(call))]
+
+    def with_helpers(self) -> list["Unit"]:
+        """Type inference also tries helpers with signatures that end up unused. Those are not."""
         found = [self]
         for unit in found:
-            found += unit.callees.difference(found)
+            found += dict.fromkeys(helper for _, helper in unit.calls() if helper not in found)
         return found
 
-    def finder(self, func_ir: FunctionIr, typemap: dict[str, NumbaType]) -> AccessFinder:
-        return AccessFinder(self.twin.program.target, func_ir, typemap, self.source)
+    def lower(self, callers: tuple["Unit", ...] = ()) -> "Unit":
+        program, target = self.twin.program, self.twin.program.target
+        try:
+            for call, helper in self.calls():
+                if helper in callers:
+                    reason = "functions that call each other in a cycle are not supported"
+                    raise Problem(reason, call.loc)
+                try:
+                    if helper is not self and helper.result is None:
+                        helper.lower((*callers, self))
+                except Failure as failure:
+                    program.failures.append(failure)
+                    raise target.typing_error(failure.token, loc=call.loc) from failure
+            self.result = target.lower(self.pipeline)
+        except Exception as error:
+            raise explain(error, self.twin.closure, program.failures) from error
+        return self
 
 
 class Twin(Callee):
@@ -147,7 +182,7 @@ class Twin(Callee):
         args, return_type = self.declared_signature(self._fold(args, keywords))
         if args not in self.units and args not in self._failures:
             try:
-                self.compile(args, return_type)
+                self.infer_types(args, return_type)
             except Failure as failure:
                 self._failures[args] = failure
                 self.program.failures.append(failure)
@@ -155,8 +190,8 @@ class Twin(Callee):
             # Type inference tries types that it later widens, so it decides what is fatal.
             raise refuse(self._failures[args].token)
         unit = self.units[args]
-        if unit.result is not None:
-            return_type = unit.result.signature.return_type
+        if unit.is_typed:
+            return_type = unit.return_type
         elif return_type is None:
             return_type = self._return_type_so_far(unit)
         found = self.program.target.templates.signature(return_type, *args)
@@ -171,12 +206,11 @@ class Twin(Callee):
             return args, None
         return choose_signature(self.program.target, dispatcher, args)
 
-    def compile(
+    def infer_types(
         self,
         args: tuple[NumbaType, ...],
         return_type: NumbaType | None,
         inline: bool = False,
-        row_counter: int | None = None,
         is_entry: bool = False,
     ) -> Unit:
         program, closure = self.program, self.closure
@@ -195,10 +229,9 @@ class Twin(Callee):
             every = (*args, *hidden.values())
             pipeline = target.pipeline(every, return_type, options, inline, is_entry)
             unit = self.units[args] = Unit(self, args, rewrite.source, pipeline)
-            unit.row_counter = row_counter
             pipeline.state.metadata["safeview"] = unit
-            with target.surroundings():
-                unit.result = target.run(pipeline, rewrite.func_ir)
+            target.infer_types(pipeline, rewrite.func_ir)
+            unit.is_typed = True
         except Exception as error:
             self.units.pop(args, None)
             cause = (unit and _clearer_cause(unit)) or error
@@ -266,7 +299,7 @@ def _clearer_cause(unit: Unit) -> Exception | None:
         return None
     if cause := surviving_refusal(target.ir, state.func_ir):
         return cause
-    finder = unit.finder(state.func_ir, target.known_types(state))
+    finder = AccessFinder(target, state.func_ir, target.known_types(state), unit.source)
     try:
         for block in state.func_ir.blocks.values():
             for statement in block.body:
@@ -282,7 +315,7 @@ def compile_rule(target: Target, rule: Rule, *args: NumbaType) -> CompileResult:
     program = Program(target, SiteTable(rule.__name__, "", 0), checked=False, is_runtime=True)
     result = None if rule.__annotations__.get("return", int) is None else target.types.int64
     try:
-        return program.twin(_runtime_closure(rule)).compile(args, result).result
+        return program.twin(_runtime_closure(rule)).infer_types(args, result).lower().result
     except Failure as failure:
         raise TypeError(f"a bug in safeview: {failure.for_user(rule.__name__)}") from failure
 

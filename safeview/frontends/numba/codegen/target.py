@@ -29,8 +29,6 @@ class Target(ABC):
     name: str
     # Its name in the table of patches.
     library: str
-    # Whether one thread runs a row of a for_each's indices in a loop.
-    runs_rows = False
     # Whether an operation on whole arrays repeats an axis of one element, as NumPy does.
     stretches_axes = True
     # The code of each operation of `abi.machine`.
@@ -68,9 +66,26 @@ class Target(ABC):
     ) -> Any:
         """A pipeline with a `CheckedLowering`. With `is_entry`, the function is the kernel."""
 
-    @abstractmethod
-    def run(self, pipeline: Any, func_ir: FunctionIr) -> CompileResult:
-        """Runs a pipeline, and returns Numba's compile result."""
+    def infer_types(self, pipeline: Any, func_ir: FunctionIr) -> None:
+        """Runs a pipeline's passes up to the lowering, which must wait for the prover.
+
+        The compiler runs what `define_pipelines` gives, until the state has a result.
+        """
+        pipeline.state.func_ir = func_ir
+        (manager,) = pipeline.define_pipelines()
+        end = [each._name for each, _ in manager.passes].index("annotate_types") + 1
+        manager.passes, later = manager.passes[:end], manager.passes[end:]
+        pipeline.define_pipelines, pipeline.state.cr = lambda: [manager], True
+        self._run(pipeline, func_ir)
+        manager.passes, pipeline.state.cr = later, None
+
+    def lower(self, pipeline: Any) -> CompileResult:
+        """Runs the rest of the passes, and returns Numba's compile result."""
+        return self._run(pipeline, pipeline.state.func_ir)
+
+    def _run(self, pipeline: Any, func_ir: FunctionIr) -> CompileResult:
+        with self.surroundings():
+            return pipeline.compile_ir(func_ir)
 
     def surroundings(self) -> AbstractContextManager[object]:
         """What the compiler expects around all of its work."""

@@ -92,7 +92,7 @@ class CompiledThread(Thread):
         return Computed(chosen)
 
     def defers(self, condition: Value) -> bool:
-        if (fast := self._loops.fast) is None or not fast.speculates:
+        if (fast := self._loops.fast) is None:
             return False
         fast.doubt(_holds(self._lowering, condition), self.check)
         return True

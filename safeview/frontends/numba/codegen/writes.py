@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from ....abi import intrinsics
 from ..analysis.flows import find_sources
 from ..analysis.touches import TouchFinder
-from ..nodes import Expr, Statement, Var, op_of
+from ..nodes import Expr, Statement, Var
 from .emitter import Emitter
 from .program import Unit
 from .survey import Survey
@@ -65,8 +65,7 @@ class Writes:
         return [SHARED] if declared and not declared.is_local else []
 
     def _helper(self, statement: Statement) -> Unit | None:
-        call = self._lowering.finder.expression(statement)
-        return self._lowering.helper_of(call) if op_of(call) == "call" else None
+        return self._lowering.unit.helper_of(self._lowering.finder.expression(statement))
 
 
 def _operands(call: Expr, parameters: int, positions: list[int]) -> list[Var]:

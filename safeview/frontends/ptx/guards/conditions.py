@@ -36,7 +36,10 @@ class Base(NamedTuple):
 
 
 class Conditions:
-    """`note` is the register in which a thread keeps a site that it could not check."""
+    """`note` is the register in which a thread keeps a site that it could not check.
+
+    The accesses in `proved` are known to be in bounds.
+    """
 
     def __init__(
         self,
@@ -47,9 +50,10 @@ class Conditions:
         choices: Choices,
         sites: Sites,
         note: str,
+        proved: set[Access],
     ) -> None:
         self._code, self._body, self._origins, self._roots = code, body, origins, roots
-        self._choices, self._sites, self._note = choices, sites, note
+        self._choices, self._sites, self._note, self._proved = choices, sites, note, proved
 
     def needs_test(self, access: Access) -> bool:
         """Also enters the access in the site table, or lists it as unchecked."""
@@ -60,12 +64,11 @@ class Conditions:
             self._sites.list_unchecked(note, access.instruction.location)
         if not found or self._is_none_of_ours(access):
             return False
+        table, is_proved = self._sites.table, self._is_in_bounds(access)
         for root in found:
-            self._sites.of_access("out-of-bounds", access, root)
-        if not (span := self.span_of(access)) or self.may_be_misaligned(access):
-            return True
-        (root, _, register), low, high = span
-        return bool(register) or root.size is None or low < 0 or high > root.size
+            site = table.sites[self._sites.of_access("out-of-bounds", access, root)]
+            (table.proved if is_proved else table.guarded).append(site)
+        return not is_proved or self.may_be_misaligned(access)
 
     def registers_of(self, access: Access) -> set[str]:
         """Those that its test reads."""
@@ -110,6 +113,15 @@ class Conditions:
                     flag = code.new("and.pred", flag, condition)
                 found.append(Problem(flag, offset, site))
         return found
+
+    def _is_in_bounds(self, access: Access) -> bool:
+        root = self._origins.of(access.address).root
+        if root and access in self._proved:
+            return not self._breaks_constness(access, root)
+        if not (span := self.span_of(access)):
+            return False
+        (root, _, register), low, high = span
+        return not register and root.size is not None and low >= 0 and high <= root.size
 
     def _of_root(self, access: Access, root: Root) -> Iterator[Problem]:
         code, traits, width = self._code, root.traits, access.width

@@ -32,6 +32,7 @@ class Ending:
         self._site, self._offset = code.new("mov.b32", 0), code.new("mov.b64", 0)
         self.note = code.new("mov.b32", 0)
         self._stopped, self._returned, self._can_stop = code.label(), code.label(), False
+        self._has_masks = False
         self._polls: list[tuple[str, str]] = []
 
     def remember(self, problem: Problem) -> None:
@@ -41,6 +42,7 @@ class Ending:
     def remember_first(self, any_holds: str, problems: list[Problem]) -> None:
         """Keeps the first of these that holds, unless the thread has a fault already."""
         code, (*others, (_, offset, site)) = self._code, problems
+        self._has_masks = True
         for flag, other_offset, other_site in reversed(others):
             site = code.new("selp.b32", other_site, site, flag)
             if other_offset != offset:
@@ -74,7 +76,7 @@ class Ending:
         code.emit(f"@{is_due} bra {cold};")
         code.place(back)
 
-    def emit(self, masks: bool) -> None:
+    def emit(self) -> None:
         code = self._code
         for cold, back in self._polls:
             self._emit_poll(cold, back)
@@ -82,7 +84,7 @@ class Ending:
             code.place(self._stopped)
             self._emit_record()
         code.place(self._returned)
-        if masks or self._sites.table.has_unknown_pointers:
+        if self._has_masks or self._sites.table.has_unknown_pointers:
             anything = code.new("or.b32", self._site, self.note)
             code.emit(f"@{code.new('setp.eq.b32', anything, 0)} ret;")
             self._emit_record()

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from ....abi.pointers import Traits
 from ....abi.sites import SiteTable
+from ....prover.conditions import Facts
+from ....prover.proof import Proof, optional, prove
 from ....ptx.flow import Body, callee_name, names_in
 from ....ptx.printer import module_text
 from ....ptx.syntax import Instruction, Scope
@@ -23,6 +25,7 @@ from .masking import Masker
 from .origins import Origins
 from .roots import Roots
 from .sites import Sites
+from .sketching import PtxSketch
 from .stopping import Stopper
 from .waits import headers_to_poll
 
@@ -33,10 +36,19 @@ class Twin(NamedTuple):
     # How many words it takes before the launch words.
     words: int
     waits: bool
+    proof: Proof | None
 
 
-def instrument(kernel: PtxKernel, arrays: Iterable[tuple[int, Traits]]) -> Twin:
-    """`arrays` says which parameters point to one. Raises `PtxError` if it cannot be done."""
+def instrument(
+    kernel: PtxKernel,
+    arrays: Iterable[tuple[int, Traits]],
+    numbers: Iterable[tuple[int, int]] = (),
+    facts: Facts | None = None,
+) -> Twin:
+    """Raises `PtxError` if it cannot be done. `arrays` says which parameters point to one.
+
+    `numbers` pairs each integer parameter with its position among the values of `facts`.
+    """
     code, sites = Code(), Sites(kernel)
     linkage = Linkage(kernel.module, kernel.entry, kernel.address_of)
     inliner = Inliner(linkage.body_of, functools.cache(linkage.is_worth_inlining))
@@ -47,6 +59,14 @@ def instrument(kernel: PtxKernel, arrays: Iterable[tuple[int, Traits]]) -> Twin:
     origins = Origins(body, roots.variables, roots.arguments, inliner.carriers)
     _list_what_has_no_guard(kernel, body, linkage, sites)
 
+    proof, proved = None, set()
+    if facts is not None:
+        with optional():
+            integers = {kernel.entry.parameters[at]: position for at, position in numbers}
+            drawn = PtxSketch(body, origins, roots.variables, integers)
+            if proof := prove(drawn.sketch, facts):
+                proved = {drawn.accesses[site] for site in proof.sites}
+
     masks = kernel.masks or any(map(accesses.needs_every_thread, body.instructions()))
     sites.table.threads_cooperate = any(
         accesses.joins_threads(each) or accesses.polls(each) for each in body.instructions()
@@ -54,7 +74,7 @@ def instrument(kernel: PtxKernel, arrays: Iterable[tuple[int, Traits]]) -> Twin:
     turns = {header: code.new("mov.b32", 0) for header in headers_to_poll(body, masks)}
     ending = Ending(code, roots, sites, functools.partial(_assertion_text, body, origins))
     choices = Choices(code, body, origins)
-    conditions = Conditions(code, body, origins, roots, choices, sites, ending.note)
+    conditions = Conditions(code, body, origins, roots, choices, sites, ending.note, proved)
     guards = (Masker if masks else Stopper)(code, body, conditions, ending)
     for block, heading in headings(body).items():
         code.statements += heading
@@ -63,7 +83,7 @@ def instrument(kernel: PtxKernel, arrays: Iterable[tuple[int, Traits]]) -> Twin:
         guards.emit(block)
     ending.pass_on(Instruction("ret", (), ()))
     guards.emit_cold_code()
-    ending.emit(masks)
+    ending.emit()
 
     sites.table.limits = tuple(roots.limits)
     statements = list(linkage.with_addresses(code.statements, code))
@@ -71,7 +91,7 @@ def instrument(kernel: PtxKernel, arrays: Iterable[tuple[int, Traits]]) -> Twin:
     entry = replace(kernel.entry, parameters=roots.parameters(), body=Scope(statements))
     # A flat body's names have a `#`, which PTX does not allow.
     text = module_text(linkage.module_for(entry, statements)).replace("#", "$")
-    return Twin(text, sites.table, roots.count, bool(turns))
+    return Twin(text, sites.table, roots.count, bool(turns), proof)
 
 
 def _list_what_has_no_guard(kernel: PtxKernel, body: Body, linkage: Linkage, sites: Sites) -> None:

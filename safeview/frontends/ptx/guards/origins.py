@@ -99,7 +99,7 @@ class Origins:
         self._readers: defaultdict[str, dict[Instruction, None]] = defaultdict(dict)
         self._reading: Instruction | None = None
         stores = (each for each in instructions if each.opcode == "st")
-        self._stored = {word.text for each in stores for word, _ in self._words(each)}
+        self._stored = {word.text for each in stores for word, _ in self.words(each)}
         self._solve(instructions)
 
     def of(self, operand: Operand) -> Value:
@@ -109,10 +109,10 @@ class Origins:
         """Each register or carrier word that it sets, with its value and its operands."""
         opcode, operands = instruction.opcode, instruction.operands
         found: list[tuple[str, Value | None, tuple[Operand, ...]]]
-        if opcode in ("ld", "st") and (words := list(self._words(instruction))):
+        if opcode in ("ld", "st") and (words := list(self.words(instruction))):
             pairs = [(word, item) if opcode == "st" else (item, word) for word, item in words]
             found = [(to.text, self._value(source), (source,)) for to, source in pairs]  # type: ignore[union-attr]
-        elif opcode == "ld" and (root := self._argument_read_by(instruction)):
+        elif opcode == "ld" and (root := self.argument_read_by(instruction)):
             first, *others = _items(operands[0])
             pointer = Value(frozenset([(root, 1)]), offset=0, alignment=root.alignment)
             found = [(first.text, pointer, ()), *((each.text, NUMBER, ()) for each in others)]  # type: ignore[union-attr]
@@ -154,7 +154,7 @@ class Origins:
             return NUMBER
         return _add(found, _constant(operand.offset)) if operand.offset else found
 
-    def _words(self, instruction: Instruction) -> Iterator[tuple[Name, Operand]]:
+    def words(self, instruction: Instruction) -> Iterator[tuple[Name, Operand]]:
         """For an access to a carrier, a name for each word of it, with its register."""
         address, data = instruction.operands[:2][:: 1 if instruction.opcode == "st" else -1]
         place = _items(address)[0]
@@ -163,7 +163,7 @@ class Origins:
             for at, item in enumerate(_items(data)):
                 yield Name(f"{place.text}@{place.offset + at * size}:{size}"), item
 
-    def _argument_read_by(self, instruction: Instruction) -> Root | None:
+    def argument_read_by(self, instruction: Instruction) -> Root | None:
         if not any(word.startswith("param") for word in instruction.modifiers):
             return None
         address = self.of(_items(instruction.operands[1])[0])

@@ -10,8 +10,6 @@ from ..llvm.builder import WORD
 from ..llvm.entry import LlvmEntry, known_small
 
 _numbers = itertools.count()
-# The widest halo that a stencil can guard with an `if`, and still have a fast interior.
-EDGE = 4
 
 
 class CpuLinker(NumbaLinker):
@@ -30,16 +28,13 @@ class CpuLinker(NumbaLinker):
         self.library.finalize()
         self.code = self.library._get_compiled_object()
         # `print` reaches Python through these. Only code that was linked has an address for one.
-        self._linked = [unit.result for unit in root.with_callees()]
+        self._linked = [unit.result for unit in root.with_helpers()]
         for compiled in self._linked:
             context.codegen().set_env(context.get_env_name(compiled.fndesc), compiled.environment)
 
 
 def _emit_loops(function: ir.Function, entry: LlvmEntry, is_strided: bool) -> None:
-    """A fault leaves the loop along a row, and the outer one restarts it.
-
-    A row whose affine indices are all good has a loop without their guards, which vectorises.
-    """
+    """A fault leaves the loop along a row, and the outer one restarts it."""
     words, begin, end = function.args
     start, outer, row, done = map(function.append_basic_block, ("start", "outer", "row", "done"))
     builder = ir.IRBuilder(start)
@@ -66,18 +61,17 @@ def _emit_loops(function: ir.Function, entry: LlvmEntry, is_strided: bool) -> No
     first = first if leading else known_small(builder, first)
     row_start = builder.sub(position, first)
     left, extent = builder.sub(end, row_start), entry.extents[-1]
-    limit = _end_of_part(builder, first, extent) if entry.has_conditional_accesses else extent
-    stop = builder.select(builder.icmp_signed("<", left, limit), left, limit)
+    stop = builder.select(builder.icmp_signed("<", left, extent), left, extent)
 
-    def emit_row(row_passed: bool) -> None:
+    def emit_row(is_natural: bool) -> None:
         before = builder.block
         inner, advance, leave = map(function.append_basic_block, ("inner", "advance", "leave"))
         builder.branch(inner)
         builder.position_at_end(inner)
         column = builder.phi(WORD)
         following = builder.add(column, WORD(1), flags=["nsw"])
-        indices = entry.row_indices([*leading, column], is_strided, row_passed)
-        status = entry.call_root(indices, builder.add(row_start, column), row_passed)
+        indices = entry.row_indices([*leading, column], is_strided, is_natural)
+        status = entry.call_root(indices, builder.add(row_start, column))
         builder.cbranch(status.is_error, leave, advance)
         builder.position_at_end(advance)
         builder.cbranch(builder.icmp_signed("<", following, stop), inner, leave)
@@ -87,23 +81,11 @@ def _emit_loops(function: ir.Function, entry: LlvmEntry, is_strided: bool) -> No
         column.add_incoming(first, before)
         column.add_incoming(following, advance)
 
-    passes = entry.row_passes([*leading, first], builder.sub(stop, first), is_strided)
-    if passes is not None:
-        with builder.if_then(passes):
-            emit_row(row_passed=True)
-    emit_row(row_passed=False)
+    if (is_natural := entry.has_natural_indices(is_strided)) is not None:
+        with builder.if_then(is_natural):
+            emit_row(is_natural=True)
+    emit_row(is_natural=False)
 
     builder.position_at_end(done)
     builder.ret_void()
     position.add_incoming(begin, decoded)
-
-
-def _end_of_part(builder: ir.IRBuilder, column: ir.Value, extent: ir.Value) -> ir.Value:
-    """A row's two edges are tested apart from its interior."""
-    end = extent
-    for boundary in (builder.sub(extent, WORD(EDGE)), WORD(EDGE)):
-        is_next = builder.and_(
-            builder.icmp_signed("<", column, boundary), builder.icmp_signed("<", boundary, end)
-        )
-        end = builder.select(is_next, boundary, end)
-    return end

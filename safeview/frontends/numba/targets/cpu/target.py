@@ -21,10 +21,10 @@ from ...captures.closures import Path
 from ...codegen.build import NumbaLinker
 from ...codegen.builder import Builder
 from ...codegen.program import Unit
-from ...nodes import CompileResult, FunctionIr, NumbaType
+from ...nodes import CompileResult, NumbaType
 from ..llvm.builder import WORD, LlvmBuilder
 from ..llvm.lowering import LlvmLowering
-from ..llvm.target import LlvmTarget, enums_as_indices, with_pass
+from ..llvm.target import LlvmTarget, with_pass
 from . import cuda_library
 from .linker import CpuLinker
 from .operations import OPERATIONS
@@ -50,7 +50,6 @@ class _Pipeline(compiler.Compiler):
 
 class CpuTarget(LlvmTarget):
     name = "CPU"
-    runs_rows = True
     operations = OPERATIONS
     library = patch_table.NUMBA
 
@@ -80,10 +79,6 @@ class CpuTarget(LlvmTarget):
         flags.fastmath = cpu.FastMathOptions(options.get("fastmath", False))
         contexts = self.typing_context, self.target_context
         return _Pipeline(*contexts, None, args, return_type, flags, options["locals"])
-
-    def run(self, pipeline: _Pipeline, func_ir: FunctionIr) -> CompileResult:
-        with enums_as_indices():
-            return pipeline.compile_ir(func_ir)
 
     def link(self, root: Unit, is_strided: bool) -> NumbaLinker:
         return CpuLinker(root, is_strided)

@@ -3,13 +3,10 @@
 from typing import Any, cast
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils
 
-from .....abi import layout
-from ...codegen.affine import AffineTest, Turns
 from ...codegen.entry import Entry
 from ...codegen.program import Unit
-from ...nodes import Var
 from .builder import WORD
 from .target import LlvmTarget
 
@@ -26,7 +23,6 @@ class LlvmEntry(Entry):
         super().__init__(root)
         self._target = cast(LlvmTarget, self._program.target)
         self._packer = self._target.target_context.get_arg_packer(self._passed)
-        self.has_conditional_accesses = any(a.is_conditional for a in root.row_accesses.values())
         self.parameter_types = [*self._packer.argument_types, *[WORD] * self._words]
 
     def begin(self, builder: ir.IRBuilder, parameters: list[ir.Value]) -> None:
@@ -41,50 +37,26 @@ class LlvmEntry(Entry):
         return self._plain.bitcast(self._plain.alloca(ir.ArrayType(WORD, words)), WORD.as_pointer())
 
     def row_indices(
-        self, coordinates: list[ir.Value], is_strided: bool, row_passed: bool
+        self, coordinates: list[ir.Value], is_strided: bool, is_natural: bool
     ) -> list[ir.Value]:
-        if self._program.checked or not row_passed:
+        if not is_natural:
             return self.indices(coordinates, is_strided)
         # LLVM then drops Numba's fix-up of negative indices, which stops vectorisation.
         *leading, start = (known_small(self._plain, n) for n in (*coordinates[:-1], self._start))
         return [*leading, self._plain.add(start, coordinates[-1], flags=["nsw"])]
 
-    def row_passes(
-        self, coordinates: list[ir.Value], count: ir.Value, is_strided: bool
-    ) -> ir.Value | None:
-        """Whether the root's affine indices are good for `count` positions; None if it has none.
-
-        Under SAFEVIEW=off, whether its own indices are known not to be negative.
-        """
-        builder, root, context = self._plain, self._root, self._target.target_context
-        if not self._program.checked and not is_strided:
-            return builder.icmp_unsigned("<", self._start, WORD(_SMALL))
-        if not root.row_accesses:
+    def has_natural_indices(self, is_strided: bool) -> ir.Value | None:
+        """Whether no index is negative. It is None unless that helps, as under SAFEVIEW=off."""
+        if self._program.checked or is_strided:
             return None
-        indices = self.indices(coordinates, is_strided)
-        typed = list(zip(root.result.fndesc.argtypes, indices + self._values, strict=False))
+        return self._plain.icmp_unsigned("<", self._start, WORD(_SMALL))
 
-        def word_of(variable: Var) -> ir.Value:
-            found, value = typed[root.argument_positions[variable.name]]
-            return context.cast(builder, value, found, types.int64)
-
-        def shape_of(variable: Var) -> list[ir.Value]:
-            found, value = typed[root.argument_positions[variable.name]]
-            array = context.make_array(found)(context, builder, value)
-            return cgutils.unpack_tuple(builder, array.shape, found.ndim)
-
-        turns = Turns(indices[-1], self._step if is_strided else WORD(1), count)
-        test = AffineTest(self._builder, turns, word_of, shape_of)
-        return test.passes(root.row_accesses.values())
-
-    def call_root(
-        self, indices: list[ir.Value], position: ir.Value, row_passed: bool = False
-    ) -> Any:
+    def call_root(self, indices: list[ir.Value], position: ir.Value) -> Any:
         """Returns Numba's status."""
         if self.rank and len(self._root.args) != self.rank:
             indices = [cgutils.pack_array(self._plain, indices)]
         args = indices + self._values
         if self._program.checked:
-            launch = self._launch_words(position, layout.ROW_PASSED * row_passed)
+            launch = self._launch_words(position)
             args += [*self._state, cgutils.pack_array(self._plain, launch), self._report]
         return self._target.call(self._plain, self._root.result.fndesc, args)[0]

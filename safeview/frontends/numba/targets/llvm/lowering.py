@@ -10,10 +10,9 @@ from numba.cpython import slicing
 
 from .....abi import layout
 from .....core.wording import exception_message, unpack_message
-from ...analysis.loops import PURE, CountedLoop
-from ...codegen.affine import Turns
+from ...analysis.loops import CountedLoop
 from ...codegen.callees import WordOperation, callee_of
-from ...codegen.emitter import Item
+from ...codegen.emitter import Item, Turns
 from ...codegen.entry import unravel
 from ...codegen.lowering import CheckedLowering
 from ...codegen.program import Unit
@@ -104,7 +103,7 @@ class LlvmLowering(CheckedLowering, Base):
             return super().lower_call(resty, expr)
         signature = self.fndesc.calltypes[expr]
         args = list(self.fold_call_args(callee_type, signature, expr.args, expr.vararg, expr.kws))
-        if helper := self.helper_of(expr):
+        if helper := self.unit.helper_of(expr):
             result = self._call_helper(helper, signature, args)
         elif isinstance(callee, WordOperation):
             result = callee.apply(self.words, args)
@@ -171,13 +170,6 @@ class LlvmLowering(CheckedLowering, Base):
             return value
         data = self.context.make_array(found)(self.context, self.builder, value).data
         return self.context.unpack_value(self.builder, found.dtype, data)
-
-    def turns_of(self, iterator: Var) -> Turns:
-        builder, state = self.builder, self._range_state(iterator)
-        counter_type = self.typeof(iterator.name).yield_type
-        first = self.context.cast(builder, builder.load(state.iter), counter_type, types.int64)
-        count = builder.load(state.count)
-        return Turns(first, builder.sext(state.step, WORD), builder.sext(count, WORD))
 
     def checkpoint(self, loop: CountedLoop) -> Callable[[], None]:
         state = self._range_state(loop.iterator)
@@ -259,15 +251,15 @@ class LlvmLowering(CheckedLowering, Base):
     def _call_helper(
         self, callee: Unit, signature: Signature, args: list[llvm.Value]
     ) -> llvm.Value:
-        builder, descriptor = self.builder, self.descriptor_of(callee)
+        builder, descriptor = self.builder, self.fndesc
         if callee is not self.unit:
             self.library.add_linking_library(callee.result.library)
-            self.unit.callees.add(callee)
+            descriptor = callee.result.fndesc
         hidden = list(self.fnargs[len(self.unit.args) :])
         if self.program.checked:
             hidden[-2] = builder.insert_value(hidden[-2], self.calls_word(), layout.CALLS)
         status, result = self._target.call(builder, descriptor, args + hidden)
-        if callee.purity != PURE:
+        if not callee.is_pure:
             with cgutils.if_unlikely(builder, status.is_error):
                 self._exits.add(builder.block)
                 builder.ret(status.code)

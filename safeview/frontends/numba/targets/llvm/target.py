@@ -38,6 +38,10 @@ class LlvmTarget(LinkingTarget):
     def inline_inner_functions(self, func_ir: FunctionIr) -> None:
         self.inline_closurecall.InlineClosureCallPass(func_ir, ParallelOptions(False)).run()
 
+    def _run(self, pipeline: Any, func_ir: FunctionIr) -> CompileResult:
+        with _enums_as_indices():
+            return super()._run(pipeline, func_ir)
+
     def array_type(self, kind: ArrayKind) -> NumbaType:
         return types.Array(self.element_type(kind.dtype), kind.ndim, kind.layout, kind.readonly)
 
@@ -76,7 +80,7 @@ class LlvmTarget(LinkingTarget):
         return convention.call_function(builder, callee, fndesc.restype, fndesc.argtypes, args)
 
 
-def enums_as_indices() -> AbstractContextManager[None]:
+def _enums_as_indices() -> AbstractContextManager[None]:
     """Lets an IntEnum be an index, which Numba itself only does from 0.68 on.
 
     numba-cuda falls back on the same typing rule. The caller holds the compiler lock, and the rule

@@ -69,7 +69,7 @@ class CallLowering(CheckedLowering, GPULower):
         elif isinstance(self.get_numba_type(fn), types.NamedTupleClass) and not kws:
             # The compiler cannot make one, but a captured one has to be made.
             result = tuple(map(self.cast, args, self.get_numba_type(target)))
-        elif helper := self.helper_of(expr):
+        elif helper := self.unit.helper_of(expr):
             result = self._call_helper(helper, self.fndesc.calltypes[expr], args, kws)
             found, wanted = self.fndesc.calltypes[expr].return_type, self.get_numba_type(target)
             result = result if found == wanted else self.lower_cast(found, wanted, result)
@@ -81,7 +81,6 @@ class CallLowering(CheckedLowering, GPULower):
     def _call_helper(
         self, helper: Unit, signature: Signature, args: list[Var], kws: Sequence[tuple[str, Var]]
     ) -> mlir.Value:
-        self.refuse_cycle(helper)
         values = typing.fold_arguments(
             signature.pysig,
             args,

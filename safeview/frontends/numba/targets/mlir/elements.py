@@ -6,8 +6,7 @@ from numba_cuda_mlir._mlir.dialects import complex as complex_numbers
 from numba_cuda_mlir.array_storage import ArrayStorageLayout
 from numba_cuda_mlir.lowering_utilities import i64_of, index_of, memref_to_llvm_ptr
 
-from ...codegen.affine import Turns
-from ...codegen.emitter import Item
+from ...codegen.emitter import Item, Turns
 from ...nodes import NumbaType, Var
 from .calls import CallLowering
 from .corrections import slice_bounds

@@ -27,8 +27,7 @@ def catch_errors(lowering: CallLowering, inst: Statement, pointers: list[ir.Valu
 
 def _stop_instead(lowering: CallLowering, operation: ir.OpView, message: str) -> None:
     with lowering.words.before(operation):
-        fast = lowering.loops.fast
-        if fast is not None and fast.speculates:
+        if (fast := lowering.loops.fast) is not None:
             fast.doubt(lowering.words.flag(True))
         else:
             lowering.stops.record(lowering.stops.site("exception", message=message))

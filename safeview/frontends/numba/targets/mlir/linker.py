@@ -41,7 +41,9 @@ class MlirLinker(GpuLinker):
         options, program = caller.targetoptions, root.twin.program
         # But LTO drops the source lines, which the report of a deadlock needs.
         needs_lines = options["debug"] or (options["lineinfo"] and program.waits)
-        if program.checked and not (needs_lines or options["_lto_explicit"]):
+        if any(each.is_kept_apart for each in callees) and not (
+            needs_lines or options["_lto_explicit"]
+        ):
             options["lto"] = True
         self.code = self.relink(self.options.get("max_registers"))
 

@@ -10,7 +10,6 @@ from numba_cuda_mlir.lowering_utilities import (
     IterResult,
     RangeObject,
     array_element_value_load,
-    convert,
     index_of,
 )
 from numba_cuda_mlir.numba_cuda import types
@@ -19,7 +18,6 @@ from numba_cuda_mlir.numba_cuda.core import ir
 from .....core.wording import unpack_message
 from ...analysis.loops import CountedLoop
 from ...analysis.problems import Problem
-from ...codegen.affine import Turns
 from ...codegen.emitter import Item
 from ...nodes import IrBlock, NumbaType, Statement, Var
 from .. import ptx
@@ -197,12 +195,6 @@ class MlirLowering(ElementLowering):
         if isinstance(found, types.Array):
             return array_element_value_load(found, value, [])
         return self.lower_literal_if_needed(getattr(value, "value", value))
-
-    def turns_of(self, iterator: Var) -> Turns:
-        with self.words.point:
-            state, word = self.load_var(iterator), mlir.IntegerType.get_signless(64)
-            first, step = (convert(n, word, signed=state._signed) for n in (state.iter, state.step))
-            return Turns(first, step, state.count)
 
     def checkpoint(self, loop: CountedLoop) -> Callable[[], None]:
         names = [n for n in sorted(self._assigned_in(loop.body)) if self.var_assign_count[n] > 1]

@@ -38,7 +38,7 @@ from ...captures.closures import Path
 from ...codegen.build import LinkingTarget, NumbaLinker
 from ...codegen.callees import callee_type
 from ...codegen.program import Unit
-from ...nodes import CompileResult, FunctionIr, NumbaType
+from ...nodes import FunctionIr, NumbaType
 from .. import ptx
 from .additions import fence_for
 from .linker import MlirLinker
@@ -102,10 +102,10 @@ class MlirTarget(LinkingTarget):
         contexts = self.typing_context, self.target_context
         return pipeline_class(*contexts, None, args, return_type, flags, {})
 
-    def run(self, pipeline: Any, func_ir: FunctionIr) -> CompileResult:
+    def infer_types(self, pipeline: Any, func_ir: FunctionIr) -> None:
         # Blocks are lowered in the order of their labels, which inlining upsets.
         func_ir.blocks = ir_utils.rename_labels(func_ir.blocks)
-        return pipeline.compile_ir(func_ir)
+        super().infer_types(pipeline, func_ir)
 
     @contextlib.contextmanager
     def surroundings(self) -> Iterator[None]:

@@ -21,17 +21,21 @@ from ...captures.closures import Path
 from ...codegen.build import NumbaLinker
 from ...codegen.builder import Builder
 from ...codegen.program import Unit
-from ...nodes import CompileResult, FunctionIr, NumbaType
+from ...nodes import CompileResult, NumbaType
 from .. import ptx
 from ..llvm.builder import LlvmBuilder
 from ..llvm.lowering import LlvmLowering
-from ..llvm.target import LlvmTarget, enums_as_indices, with_pass
+from ..llvm.target import LlvmTarget, with_pass
 from .builder import NvvmBuilder
 from .linker import NumbaCudaLinker, nvvm_options
 
 
 class _Lower(LlvmLowering, lowering.CUDALower):
-    pass
+    def pre_lower(self) -> None:
+        super().pre_lower()
+        if self.flags.dbg_directives_only:
+            # Lines alone need no values of variables, and NVVM 13.5 fails on some of those.
+            self.debuginfo.update_variable = lambda *args, **keywords: None
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
@@ -88,9 +92,8 @@ class NumbaCudaTarget(LlvmTarget):
             self.typing_context, self.target_context, None, args, return_type, flags, {}
         )
 
-    def run(self, pipeline: _Pipeline, func_ir: FunctionIr) -> CompileResult:
-        with enums_as_indices():
-            result = pipeline.compile_ir(func_ir)
+    def lower(self, pipeline: _Pipeline) -> CompileResult:
+        result = super().lower(pipeline)
         result.library.finalize()
         return result
 

@@ -1,0 +1,42 @@
+"""Has the prover say which guards and checks a kernel can do without."""
+
+from ....interfaces.front_end import Request
+from ....prover import sketch
+from ....prover.proof import Proof, optional, prove
+from ..sketching.functions import TOUCH, sketch_kernel
+from ..sketching.kernel import Kernel
+from .program import Unit
+
+
+def prove_for(root: Unit, request: Request) -> Proof | None:
+    """Marks what is proved in the root and in its helpers. None of them may be lowered yet."""
+    program, space = root.twin.program, request.variant.space
+    if request.facts is None or not program.checked:
+        return None
+    may_wrap = program.negative != "error" or program.tags_allow_negative or any(program.wrapping)
+    kernel = Kernel(
+        program.target.types,
+        program.target.declared_space,
+        sketch.KNOWS_UPPER_BOUND if may_wrap else sketch.KNOWS_BOTH_BOUNDS,
+        any(check.skips_private for check in program.check_words.checks),
+    )
+    proof = None
+    with optional():
+        drawn = sketch_kernel(kernel, root, program.slot_types, space.rank if space else 0)
+        proof = prove(drawn, request.facts)
+    if proof is None:
+        return None
+    skipped = (unit for unit in root.with_helpers() if unit in kernel.left_out)
+    left_out = {helper for unit in skipped for helper in unit.with_helpers()}
+    numbers = set()
+    for (unit, statement, detail), number in kernel.sites.items():
+        assert isinstance(unit, Unit)
+        if unit not in left_out and number in proof.sites:
+            unit.proved.add((statement, detail))
+            numbers.add(number)
+        if detail == TOUCH and number in proof.ownership.private_sites:
+            unit.private.add(statement)
+        if detail == TOUCH and number in proof.ownership.own_sites:
+            unit.own.add(statement)
+    program.table.sharing.private = proof.ownership.private_arrays
+    return proof._replace(sites=frozenset(numbers))

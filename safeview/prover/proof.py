@@ -1,0 +1,102 @@
+"""The prover's entry points."""
+
+import contextlib
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .atoms import Atoms
+from .conditions import Conditions, Facts
+from .graph import Irreducible
+from .integers import Integers
+from .ownership import Owners, Ownership, Touch
+from .paths import Path
+from .search import Search
+from .sketch import KNOWS_BOTH_BOUNDS, KNOWS_NOTHING, Sketch, Step
+from .walk import State, Walk
+
+
+class Proof(NamedTuple):
+    """What holds in every launch of a sketch that meets the conditions. It is plain data."""
+
+    sketch: Sketch
+    conditions: Conditions
+    # The sites whose accesses are all in bounds.
+    sites: frozenset[int]
+    ownership: Ownership
+
+
+def prove(sketch: Sketch, facts: Facts) -> Proof | None:
+    """Proves as much as it can for this launch. Returns None if that is nothing.
+
+    A branch that only this launch leaves untaken still counts, so that a flag which the next
+    launch turns on does not call for another build.
+    """
+    proof = _Prover(sketch, facts, None).run()
+    return proof if proof and (proof.sites or any(proof.ownership)) else None
+
+
+def prove_again(earlier: Proof, facts: Facts) -> Conditions | None:
+    """Other conditions for the same claims, if those also hold for this launch."""
+    proof = _Prover(earlier.sketch, facts, earlier.sites).run()
+    if proof is None or not earlier.sites <= proof.sites:
+        return None
+    # An earlier proof that claims nothing of ownership has an empty set in each field.
+    pairs = zip(earlier.ownership, proof.ownership, strict=True)
+    return proof.conditions if all(old <= new for old, new in pairs) else None
+
+
+@contextlib.contextmanager
+def optional() -> Iterator[None]:
+    """A kernel can do without a proof, so a bug in finding one must not stop the program."""
+    try:
+        yield
+    except Exception as error:
+        message = f"a kernel keeps all its guards, because of a bug in safeview's prover: {error!r}"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+
+
+class _Prover:
+    """With `wanted`, the other sites are known to have guards."""
+
+    def __init__(self, sketch: Sketch, facts: Facts, wanted: frozenset[int] | None) -> None:
+        self._sketch, self._wanted = sketch, wanted
+        self._integers = Integers(Search(Atoms(facts)))
+
+    def run(self) -> Proof | None:
+        integers, sketch = self._integers, self._sketch
+        try:
+            self._walk = Walk(sketch, integers, self._visit, self._wanted is not None)
+        except Irreducible:
+            return None
+        self._walk.run()
+        visits = self._walk.visits
+        steps = [step for block in sketch.blocks for step in block.steps if step.op == "access"]
+        failed = {each for each in visits if isinstance(each, int)}
+        sites = frozenset(int(step.operands[0]) for step in steps) - failed
+        touches = [each for each in visits if isinstance(each, Touch)]
+        ownership = Owners(integers, self._walk.coordinates).judge(touches)
+        return Proof(sketch, integers.atoms.conditions(), sites, ownership)
+
+    def _visit(self, step: Step, state: State) -> Touch | int | None:
+        """Returns a touch, or the site of an access that is not proved."""
+        integers, path, site = self._integers, state.path, int(step.operands[0])
+        if step.op == "touch":
+            array, is_write, *indices = (state.integer(x, integers) for x in step.operands[1:])
+            return Touch(site, array, bool(is_write.constant), indices, Path(path))
+        _, flag, *pair, after_guard = step.operands
+        index, extent = (state.integer(each, integers) for each in pair)
+        if flag != 1:
+            path = self._walk.flags.assuming(path, state.flag(flag), True)
+        extent = integers.read(path, extent, step.bits, True)
+        # If a branch has tested an index that may have wrapped, its facts are of the real value.
+        tested = path.memo.get((index, step.bits, True), index)
+        is_wanted = self._wanted is None or site in self._wanted
+        if path.is_dead or (is_wanted and integers.holds(path, extent - 1 - tested, tested)):
+            return None
+        if after_guard != KNOWS_NOTHING:
+            real = integers.read(path, index, step.bits, True)
+            integers.search.learn(path, extent - 1 - real)
+            if after_guard == KNOWS_BOTH_BOUNDS:
+                integers.search.learn(path, real)
+        return site
