@@ -88,8 +88,9 @@ class Thread(Protocol):
     def number(self, element: Element) -> int:
         """Numbers this access in `sharing.accesses`, so that a payload can refer to it."""
 
-    def may_write_shared(self) -> Value:
-        """After a block's barrier: whether the block may write shared memory before its next."""
+    def may_race_in_shared(self) -> Value:
+        """At a thread's start or after a block's barrier: 0 if no race in shared memory can come
+        before the next, because nothing writes or each thread keeps to its own elements."""
 
     def report(self, element: Element, *payload: Value, is_mild: Value | None = None) -> None:
         """Records a fault with up to `layout.PAYLOAD_WORDS` words. The thread goes on.

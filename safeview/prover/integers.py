@@ -20,6 +20,7 @@ class Integers:
         self.search, self.atoms = search, search.atoms
         # While this is set, every claim is taken on trust. The results are then only guesses.
         self.is_guessing = False
+        self._quotients: set[int] = set()
 
     def holds(self, path: Path, *goals: Poly) -> bool:
         return self.is_guessing or self.search.holds(path, *goals)
@@ -49,6 +50,8 @@ class Integers:
         return path.memo[key]
 
     def apply(self, op: str, path: Path, x: Poly, y: Poly, bits: int, signed: bool) -> Poly:
+        if op == "sub":
+            self._notice_remainder(path, x, y)
         if op in ("add", "sub"):
             return self._if_small(x + y if op == "add" else x - y)
         if op == "mul":
@@ -69,6 +72,14 @@ class Integers:
         for number in numbers:
             self.atoms.all[number].cases = cases
         return results
+
+    def _notice_remainder(self, path: Path, x: Poly, y: Poly) -> None:
+        """A compiler divides by a constant with a product and a shift, and then subtracts."""
+        if y.newest in self._quotients and len(y.terms) == 1 and not self.is_guessing:
+            bounds = (x - y, y - x + y.stride - 1)
+            if y.stride > 1 and self.soon_holds(path, *bounds):
+                for each in bounds:
+                    self.search.learn(path, each, 0)
 
     def _if_small(self, x: Poly) -> Poly:
         is_large = len(x.terms) > _MOST_TERMS or any(
@@ -108,8 +119,11 @@ class Integers:
             return Poly.of(low)
         if x.is_launch_wide and y.is_launch_wide:
             return self.atoms.quotient(x, y)
+        if high - low <= 2 and not self.is_guessing and self.soon_holds(path, x, y - 1 - x):
+            return ZERO  # As when a shift takes the sign of a number that is not negative.
         if (key := ("floor", x, y)) not in path.memo:
             quotient = path.memo[key] = self.atoms.new(low, high)
+            self._quotients.add(quotient.newest)
             rest = x - quotient * y
             self.atoms.all[quotient.newest].facts += [rest.tightened(), (y - 1 - rest).tightened()]
         return path.memo[key]
@@ -151,8 +165,8 @@ class Integers:
         if x.constant is not None:
             x, y = y, x
         if y.constant is not None:
-            mask = self.read(path, y, bits, True).offset
-            if (exact := self._with_mask(op, path, x, mask)) is not None:
+            y = self.read(path, y, bits, True)
+            if (exact := self._with_mask(op, path, x, y.offset)) is not None:
                 return exact
         x, y = self.read(path, x, bits, True), self.read(path, y, bits, True)
         if op != "and":
@@ -161,6 +175,9 @@ class Integers:
                 unit = _lowest_bit(upper.stride | upper.offset)
                 if unit > 1 and self.soon_holds(path, lower, unit - 1 - lower):
                     return x + y
+        if (unit := _lowest_bit(x.stride | x.offset | y.stride | y.offset)) > 1:
+            x, y = (each.divided(ONE * unit) or ZERO for each in (x, y))
+            return (found := self._bitwise(op, path, x, y, bits)) and found * unit
         if x.is_launch_wide and y.is_launch_wide:
             limit = 1 << max(map(abs, self.atoms.interval(x) + self.atoms.interval(y))).bit_length()
             return self.atoms.derived(op, x, y, within=(-limit, limit - 1))
@@ -190,14 +207,13 @@ class Integers:
             return (ZERO if op == "and" else x - known) + _BITWISE[op](known, mask)
         first = _lowest_bit(mask)
         end = mask + first
-        if end & end - 1 or end < 0:  # The mask is not one run of bits.
+        if op != "and" or end & end - 1 or end < 0:  # The mask must be one run of bits.
             return None
 
         def from_bit(power: int) -> Poly:
             return self._floor(path, x, ONE * power) * power if power else ZERO
 
-        kept = from_bit(first) - from_bit(end)
-        return kept if op == "and" else x + mask - kept * (1 if op == "or" else 2)
+        return from_bit(first) - from_bit(end)
 
 
 def _lowest_bit(number: int) -> int:

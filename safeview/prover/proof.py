@@ -12,7 +12,7 @@ from .integers import Integers
 from .ownership import Owners, Ownership, Touch
 from .paths import Path
 from .search import Search
-from .sketch import KNOWS_BOTH_BOUNDS, KNOWS_NOTHING, Sketch, Step
+from .sketch import KNOWS_BOTH_BOUNDS, KNOWS_NOTHING, Sketch, Step, from_memory
 from .walk import State, Walk
 
 
@@ -29,8 +29,8 @@ class Proof(NamedTuple):
 def prove(sketch: Sketch, facts: Facts) -> Proof | None:
     """Proves as much as it can for this launch. Returns None if that is nothing.
 
-    A branch that only this launch leaves untaken still counts, so that a flag which the next
-    launch turns on does not call for another build.
+    An index from memory keeps its guard even in a branch that this launch does not take, so that
+    a flag which the next launch turns on does not call for another build.
     """
     proof = _Prover(sketch, facts, None).run()
     return proof if proof and (proof.sites or any(proof.ownership)) else None
@@ -61,6 +61,7 @@ class _Prover:
 
     def __init__(self, sketch: Sketch, facts: Facts, wanted: frozenset[int] | None) -> None:
         self._sketch, self._wanted = sketch, wanted
+        self._from_memory = from_memory(sketch)
         self._integers = Integers(Search(Atoms(facts)))
 
     def run(self) -> Proof | None:
@@ -93,6 +94,8 @@ class _Prover:
         tested = path.memo.get((index, step.bits, True), index)
         is_wanted = self._wanted is None or site in self._wanted
         if path.is_dead or (is_wanted and integers.holds(path, extent - 1 - tested, tested)):
+            return None
+        if is_wanted and self._from_memory.isdisjoint(step.reads) and self._walk.is_unreached(path):
             return None
         if after_guard != KNOWS_NOTHING:
             real = integers.read(path, index, step.bits, True)

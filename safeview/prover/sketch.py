@@ -7,6 +7,7 @@ overflow. Every other operation first reads its operands with the step's `bits` 
 | Operation | Operands | Result |
 |---|---|---|
 | `unknown` | | Any integer of that type. As a flag, it may be either. |
+| `address` | | The same, for a value that does not come from memory |
 | `input` | a position in `Sketch.inputs` | That value of the launch |
 | `coordinate` | a count, and 1 if it is the block's | Any integer from 0 up to the count |
 | `turn` | | How often the loop that this block heads has gone round |
@@ -122,6 +123,21 @@ class Sketcher:
             for at, steps in enumerate(self._steps)
         ]
         return Sketch(tuple(blocks), tuple(self._inputs))
+
+
+def from_memory(sketch: Sketch) -> set[str]:
+    """The variables that may depend on an unknown, as those do that are read from memory."""
+    readers: defaultdict[str, list[str]] = defaultdict(list)
+    found, pending = set[str](), []
+    for step in (step for block in sketch.blocks for step in block.steps if step.target):
+        for name in step.reads:
+            readers[name].append(step.target)
+        pending += [step.target] * (step.op == "unknown")
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += readers[name]
+    return found
 
 
 def _is_kept(step: Step, needed: set[str]) -> bool:

@@ -99,12 +99,13 @@ class Walk:
             path = state.path
             if len(successors) > 1:
                 path = self.flags.assuming(path, flag, not position) if tested else Path(path)
-            if not (path.is_dead or self._is_unreached(path)):
+            if not (path.is_dead or (self._skips_unreached and self.is_unreached(path))):
                 live = self._graph.live[target] & state.values.keys()
                 arrivals[target].append(State({name: state.values[name] for name in live}, path))
 
-    def _is_unreached(self, path: Path) -> bool:
-        if not self._skips_unreached or self._integers.is_guessing:
+    def is_unreached(self, path: Path) -> bool:
+        """Whether a branch on the way has tested something that is false in all of this launch."""
+        if self._integers.is_guessing:
             return False
         facts = path.facts.get(NO_ATOM, ())
         return any(self._integers.holds(path, -fact - 1) for fact in facts)
@@ -112,7 +113,7 @@ class Walk:
     def _result(self, step: Step, state: State) -> Value:
         op, _, operands, bits, signed = step
         integers, path = self._integers, state.path
-        if op == "unknown":
+        if op in ("unknown", "address"):
             return Flag() if bits == 1 else integers.unknown(bits, signed)
         if op == "input":
             return self._atoms.input(self._sketch.inputs[int(operands[0])])

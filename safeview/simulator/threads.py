@@ -100,7 +100,7 @@ class SimulatedThread(Thread):
             known[self.check, key] = self.sharing.number(self._site(element))
         return known[self.check, key]
 
-    def may_write_shared(self) -> int:
+    def may_race_in_shared(self) -> int:
         return 1
 
     def report(self, element: Element, *payload: Any, is_mild: Value | None = None) -> None:

@@ -14,7 +14,7 @@ _TOO_MANY_BARRIERS = "races after this barrier, since a thread passes too many t
 
 class RaceCheck(Check[int]):
     launch_words = ("shadow", "format", "shared")
-    thread_words = ("stamp", "may_write_shared")
+    thread_words = ("stamp", "watches_shared")
     skips_private = True
     memory_words = rule.WARP_SIZE  # See `shadow.Lanes`.
     tag_bits = (
@@ -32,7 +32,7 @@ class RaceCheck(Check[int]):
     def begin_thread(self, thread: Thread) -> None:
         given = map(thread.given, ("shadow", "format", "position"))
         thread.store("stamp", thread.run(shadow.begin, *given))
-        thread.store("may_write_shared", 1)
+        thread.store("watches_shared", thread.may_race_in_shared())
         if self.needs_memory(thread.sharing):
             thread.run(shadow.forget_lanes, with_memory=True)
 
@@ -41,8 +41,7 @@ class RaceCheck(Check[int]):
             return
         own, form = thread.load("stamp"), thread.given("format")
         is_write = element.access == "write"
-        may_write_shared = 1 if is_write else thread.load("may_write_shared")
-        is_watched = thread.run(shadow.is_watched, element.tag, own, may_write_shared)
+        is_watched = thread.run(shadow.is_watched, element.tag, own, thread.load("watches_shared"))
         if thread.defers(is_watched):
             return
         number = thread.number(element)
@@ -74,7 +73,7 @@ class RaceCheck(Check[int]):
                 own = thread.run(rule.after_barrier, before, form, planning.CLOCKS[scope])
             thread.store("stamp", own)
             if scope == intrinsics.BLOCK:
-                thread.store("may_write_shared", thread.may_write_shared())
+                thread.store("watches_shared", thread.may_race_in_shared())
             with thread.when(thread.run(shadow.has_run_out, before, own)):
                 thread.list_unchecked(_TOO_MANY_BARRIERS)
 

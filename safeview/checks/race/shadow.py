@@ -36,10 +36,10 @@ def begin(shadow: int, form: int, position: int) -> int:
     return rule.stamp_of_thread(form, machine.block(position), machine.thread()) if shadow else 0
 
 
-def is_watched(tag: int, own: int, may_write_shared: int) -> int:
+def is_watched(tag: int, own: int, watches_shared: int) -> int:
     """Whether an access needs a visit. It has no branch, since it runs at every access."""
     is_checked = (tag & UNWATCHED == 0) & (own & rule.WRITE != 0)
-    return int(is_checked & ((tag < 0) | (may_write_shared != 0)))
+    return int(is_checked & ((tag < 0) | (watches_shared != 0)))
 
 
 def has_run_out(before: int, after: int) -> int:

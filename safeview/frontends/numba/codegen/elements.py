@@ -32,10 +32,11 @@ class Elements:
         lowering.unit.written = self._writes.reached
         self._fill = lowering.program.check_words.fill
         self._threads = [
-            CompiledThread(check, lowering, stops, loops, self._may_write_shared)
+            CompiledThread(check, lowering, stops, loops, self._may_race_in_shared)
             for check in lowering.program.check_words.checks
         ]
         self._items: list[Item] = []
+        self._barrier: Statement | None = None
 
     def before(self, statement: Statement, items: list[Item]) -> None:
         """`items` are those of the statement's subscript, which have passed its guard."""
@@ -110,11 +111,14 @@ class Elements:
             return _ALL_LANES
         return lowering.words.and_(lowering.word_of(masks[0]), lowering.words.word(_ALL_LANES))
 
-    def _may_write_shared(self) -> Word:
-        """The threads vote, since in a faulty kernel they may be at different barriers."""
-        builder = self._lowering.words
-        may_write = self._writes.may_reach_shared_after(self._barrier)
-        return builder.barrier_count(builder.word(int(may_write)))
+    def _may_race_in_shared(self) -> Word:
+        """After a barrier the threads vote, since in a faulty kernel they may be at different ones."""
+        builder, barrier, writes = self._lowering.words, self._barrier, self._writes
+        answers = (writes.may_reach_shared_after(barrier), writes.may_share_after(barrier))
+        votes = [builder.word(int(each)) for each in answers]
+        if barrier is not None:
+            votes = list(map(builder.barrier_count, votes))
+        return builder.mul(*votes)
 
     def _visit(self, touch: Touch, is_private: bool) -> None:
         if touch.is_partial:

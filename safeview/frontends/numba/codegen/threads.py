@@ -69,11 +69,11 @@ class CompiledThread(Thread):
         lowering: Emitter,
         stops: Stops,
         loops: Loops,
-        may_write_shared: Callable[[], Word],
+        may_race_in_shared: Callable[[], Word],
     ) -> None:
         self.check, self.sharing = check, lowering.program.table.sharing
         self._lowering, self._stops, self._loops = lowering, stops, loops
-        self._words, self._may_write_shared = lowering.program.check_words, may_write_shared
+        self._words, self._may_race_in_shared = lowering.program.check_words, may_race_in_shared
 
     def run(self, rule: Rule, *args: Value, apart: bool = False, with_memory: bool = False) -> Word:
         lowering, memory = self._lowering, None
@@ -111,8 +111,8 @@ class CompiledThread(Thread):
     def number(self, element: Element) -> int:
         return self.sharing.number(self._site(element))
 
-    def may_write_shared(self) -> Word:
-        return Computed(self._may_write_shared())
+    def may_race_in_shared(self) -> Word:
+        return Computed(self._may_race_in_shared())
 
     def report(self, element: Element, *payload: Value, is_mild: Value | None = None) -> None:
         assert isinstance(element, CompiledElement)

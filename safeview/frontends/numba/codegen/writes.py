@@ -1,6 +1,6 @@
 """Finds out what a function's plain writes can reach. Memory that none reaches cannot race."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from ....abi import intrinsics
 from ..analysis.flows import find_sources
@@ -23,20 +23,39 @@ class Writes:
         helpers = filter(None, map(self._helper, statements))
         is_recursive = any(helper.twin is unit.twin for helper in helpers)
         self._has_caller = unit.twin is not lowering.program.root or is_recursive
+        self._shared = {SHARED, *range(len(unit.args) if self._has_caller else 0)}
         # The positions of the arguments and slots, and SHARED.
         self.reached = frozenset[int]().union(*map(self._reached_by, statements))
 
-    def may_reach_shared_after(self, barrier: Statement) -> bool:
-        """Whether a thread may write shared memory between this barrier and the block's next."""
+    def may_reach_shared_after(self, barrier: Statement | None) -> bool:
+        """Whether a thread may write shared memory between this barrier and the block's next.
+
+        None stands for the start of the function.
+        """
+        return self._follows(barrier, lambda each: bool(self._reached_by(each) & self._shared))
+
+    def may_share_after(self, barrier: Statement | None) -> bool:
+        """Likewise, whether it may touch shared memory that is not proved to be its own."""
+        own = self._lowering.unit.own
+
+        def may_share(statement: Statement) -> bool:
+            touches = () if id(statement) in own else self._touch_finder.touches(statement)
+            arrays = (self._sources[touch.array.name] for touch in touches)
+            return bool(self._helper(statement)) or any(each & self._shared for each in arrays)
+
+        return self._follows(barrier, may_share)
+
+    def _follows(self, barrier: Statement | None, test: Callable[[Statement], bool]) -> bool:
+        """Whether a statement that passes the test may come before the next barrier."""
         lowering, seen = self._lowering, set[int]()
-        shared = {SHARED, *range(len(lowering.unit.args) if self._has_caller else 0)}
         bodies = (block.body for block in lowering.blocks.values())
         pending = [body[at + 1 :] for body in bodies for at, s in enumerate(body) if s is barrier]
+        pending = pending or [lowering.blocks[min(lowering.blocks)].body]
         while pending:
             for statement in (body := pending.pop()):
                 if self._survey.barrier_scope(statement) == intrinsics.BLOCK:
                     break
-                if self._reached_by(statement) & shared:
+                if test(statement):
                     return True
             else:
                 if self._has_caller and isinstance(body[-1], lowering.ir.Return):

@@ -135,7 +135,7 @@ class PtxSketch:
         sketcher = self._sketcher
         if name not in self._unknown_addresses:
             self._unknown_addresses[name], sketcher.current = sketcher.current, 0
-            unknown = sketcher.new("unknown", bits=bits, signed=False)
+            unknown = sketcher.new("address", bits=bits, signed=False)
             sketcher.assign(name, "mul", unknown, alignment)
             sketcher.current = self._unknown_addresses[name]
         return name
