@@ -1,10 +1,15 @@
 """Environment variables, each read once, at first use, and the refusal of a bad choice."""
 
 import os
+import time
 from collections.abc import Sequence
+from pathlib import Path
 
 # Describes the whole-program run that a process belongs to. Only safeview sets it.
 RUN_VARIABLE = "SAFEVIEW_RUN"
+
+# The disk cache distrusts source files that have changed since.
+IMPORTED_AT = time.time_ns()
 
 # The names of the optional checks that are on.
 Checks = frozenset[str]
@@ -29,6 +34,22 @@ def request_backend(name: str) -> None:
 
 def requested_compiler() -> str | None:
     return _choice("SAFEVIEW_COMPILER", "numba-cuda", "numba-cuda-mlir")
+
+
+def cache_folder() -> Path | None:
+    """Where builds are kept between processes; None if they are not."""
+    if _choice("SAFEVIEW_CACHE", "on", "off") == "off":
+        return None
+    if "SAFEVIEW_CACHE_DIR" not in _chosen:
+        given = os.path.expanduser(os.environ.get("SAFEVIEW_CACHE_DIR", ""))
+        _chosen["SAFEVIEW_CACHE_DIR"] = os.path.abspath(given) if given else _default_cache()
+    return Path(folder) if (folder := _chosen["SAFEVIEW_CACHE_DIR"]) else None
+
+
+def _default_cache() -> str | None:
+    """There is none for a user without a home folder."""
+    places = (os.environ.get("XDG_CACHE_HOME", ""), os.path.expanduser("~/.cache"))
+    return next((os.path.join(each, "safeview") for each in places if os.path.isabs(each)), None)
 
 
 def _choice(variable: str, *allowed: str) -> str | None:

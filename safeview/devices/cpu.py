@@ -13,7 +13,7 @@ import numpy as np
 
 from ..abi import layout
 from ..abi.origin import Origin
-from ..interfaces.build import CPU, Compiled
+from ..interfaces.build import CPU, Build, Compiled
 from ..interfaces.device import Loaded, Shape, Starter
 from ..runtime import observer
 from ..runtime.log import Log
@@ -55,18 +55,34 @@ class _Kernel(Loaded):
     """`run_chunk(parameters, begin, end)` runs the positions from `begin` up to `end`."""
 
     def __init__(self, compiled: Compiled) -> None:
-        # Numba's cache loads object code in this way. The stub only tells it the entry's name.
-        from llvmlite.binding import parse_assembly
         from numba.core.compiler_lock import global_compiler_lock
-        from numba.core.registry import cpu_target
 
         build, self._linker = compiled.build, compiled.linker
         self.waits = build.waits
         with global_compiler_lock:
-            stub = parse_assembly(f"define void @{build.entry}() {{ ret void }}").as_bitcode()
-            stored = (build.entry, "object", (build.code, stub))
-            self._library = cpu_target.target_context.codegen().unserialize_library(stored)
-            self.run_chunk = _CHUNK(self._library.get_pointer_to_function(build.entry))
+            address = self._link_apart(build) if self._linker.object_files else self._link(build)
+        self.run_chunk = _CHUNK(address)
+
+    def _link(self, build: Build) -> int:
+        # Numba's cache loads object code in this way. The stub only tells it the entry's name.
+        from llvmlite.binding import parse_assembly
+        from numba.core.registry import cpu_target
+
+        stub = parse_assembly(f"define void @{build.entry}() {{ ret void }}").as_bitcode()
+        stored = (build.entry, "object", (build.code, stub))
+        self._library = cpu_target.target_context.codegen().unserialize_library(stored)
+        return self._library.get_pointer_to_function(build.entry)
+
+    def _link_apart(self, build: Build) -> int:
+        """Symbols are numbered in each process, so in Numba's engine they could name other code."""
+        from llvmlite import binding as llvm
+
+        machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+        for code in self._linker.object_files:
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+        return self._engine.get_function_address(build.entry)
 
 
 class Cpu(HostDevice):

@@ -44,6 +44,11 @@ class Build:
 class Linker:
     """Services that need the compiler. These defaults serve a build that was stored."""
 
+    # The entry point's name in the code from `relink`, if it is not the build's.
+    renamed_entry: str | None = None
+    # For a CPU build from another process: all of its object code, which is linked by itself.
+    object_files: tuple[bytes, ...] = ()
+
     def relink(self, max_registers: int) -> bytes | None:
         """The code again, with fewer registers for each thread; None if that cannot be done."""
         return None

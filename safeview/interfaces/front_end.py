@@ -1,12 +1,12 @@
 """A front end turns a user's kernel into a build with checks."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ..core.settings import Checks
 from ..core.suppressions import Wrapping
-from .build import Architecture, Compiled
+from .build import Architecture, Build, Compiled
 
 
 class Function(Protocol):
@@ -60,6 +60,30 @@ class Request:
     variant: Variant
 
 
+class Storage(Protocol):
+    """What the disk cache needs of a front end. Each method may raise `Uncacheable`."""
+
+    def key(self, request: Request) -> str:
+        """Covers all that the build depends on, except frozen values and safeview itself."""
+
+    def key_of_values(self, values: Sequence[object]) -> str:
+        """For the values that a build has frozen."""
+
+    def notes(self, compiled: Compiled) -> object:
+        """Plain data, beside the build, that `revive` will need."""
+
+    def detached(self, request: Request) -> Request:
+        """One that will still compile to the same code after the program has moved on."""
+
+    def revive(
+        self, request: Request, build: Build, notes: Any, fresh: Callable[[], Compiled]
+    ) -> Compiled:
+        """`fresh` compiles the kernel after all, for the rare things that only a compiler knows.
+
+        The linker need not relink, since `launch.stored` does that.
+        """
+
+
 class FrontEnd(Protocol):
     def recognises(self, kernel: object) -> bool: ...
 
@@ -71,3 +95,6 @@ class FrontEnd(Protocol):
 
     def compile(self, request: Request, frozen: tuple[int, ...]) -> Compiled:
         """`frozen` is that of the last build with this key. Raises `Failure` for a bad kernel."""
+
+    def storage(self) -> Storage:
+        """It is asked for only if the disk cache is on, and `key` gives a key."""

@@ -9,6 +9,7 @@ from ..interfaces.build import Compiled
 from ..interfaces.device import Device, Loaded
 from ..interfaces.front_end import FrontEnd, Request
 from ..runtime import observer
+from .stored import StoredBuilds
 
 _lock = threading.RLock()
 
@@ -60,7 +61,9 @@ def _compile(front_end: FrontEnd, request: Request, family: _Family) -> Kept:
         if family.failure and request.variant.is_implicit:
             raise family.failure.with_traceback(None)
         try:
-            kept = Kept(front_end.compile(request, family.state[0]))
+            disk = StoredBuilds(front_end, request)
+            stored = next(iter(disk.load()), None)
+            kept = Kept(stored or disk.store(lambda: front_end.compile(request, family.state[0])))
         except UnsupportedCompiler:
             raise
         except Exception as error:

@@ -11,7 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from ..core.faults import Losses, Unchecked
-from ..core.settings import RUN_VARIABLE, checks_enabled, requested_backend, uses_simulator
+from ..core.settings import (
+    RUN_VARIABLE,
+    cache_folder,
+    checks_enabled,
+    requested_backend,
+    uses_simulator,
+)
 from ..core.wording import say
 from ..devices import selection
 from ..libraries import compilers, other_kernels
@@ -120,6 +126,7 @@ def start(options: Options, json_path: str | os.PathLike[str] | None, prints: st
     """Sets the environment up for the processes to come. What it refuses is a ValueError."""
     if not checks_enabled():
         raise ValueError("SAFEVIEW=off turns all checks off; unset it to check a program")
+    cache_folder()  # At a launch, a bad setting would only leave the kernel unchecked.
     _choose_backend()
     report = None if json_path is None else ReportFile(os.fspath(json_path))
     outer, journal = _outer_run()

@@ -64,7 +64,8 @@ class CudaKernel(Loaded):
     def _load(self, code: bytes) -> None:
         self._modules.append(module := ObjectCode.from_cubin(code))
         self._linker.on_load(module)
-        self.function = driver.function_of(int(module.get_kernel(self.build.entry).handle))
+        entry = self._linker.renamed_entry or self.build.entry
+        self.function = driver.function_of(int(module.get_kernel(entry).handle))
         self.handle = int(self.function)
         if self.build.carveout is not None:
             driver.set_carveout(self.function, self.build.carveout)

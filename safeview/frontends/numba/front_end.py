@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...core.wording import count
 from ...interfaces.build import CPU, Architecture, Compiled
-from ...interfaces.front_end import Request, Source
+from ...interfaces.front_end import Request, Source, Storage
 from ...libraries.compilers import Compiler, default, of_dispatcher, owner_of
 from .captures.bytecode import code_of
 from .captures.closures import Closure, Constant, closure_of
@@ -53,6 +53,11 @@ class NumbaFrontEnd:
         except Exception:
             thaw(closure_of(request))
             raise
+
+    def storage(self) -> Storage:
+        from .storing.storage import NumbaStorage
+
+        return NumbaStorage(self._compiler)
 
     def _compiler(self, request: Request) -> Compiler | None:
         """Returns the CUDA compiler for a request, or None if it is for the CPU."""

@@ -29,6 +29,10 @@ class NumbaLinker(Linker):
     is_cooperative = False
     carveout: int | None = None
 
+    def needs(self) -> tuple[tuple[bytes, ...], tuple[str, ...]]:
+        """The object code and the symbols that another process needs. Raises `Uncacheable`."""
+        raise NotImplementedError
+
 
 class LinkingTarget(Target):
     @abstractmethod

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Protocol
 
+from ....core.problems import NotLaunched
 from ....interfaces.device import Grid
 from ....libraries import compilers
 from ....libraries.compilers import Compiler
@@ -40,6 +41,11 @@ def hooks_of(compiler: Compiler) -> Hooks:
 
 def target_of(compiler: Compiler, compute_capability: tuple[int, int]) -> "LinkingTarget":
     return _part(compiler, "target").get_target(compute_capability)
+
+
+def refusal_of(compiler: Compiler) -> Callable[[object, str], NotLaunched]:
+    """The class of the error for a launch that the driver refuses."""
+    return _part(compiler, "linker").LaunchRefused
 
 
 def _part(compiler: Compiler, name: str) -> Any:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from types import ModuleType
 
+from ....cache.keys import Uncacheable
 from ....core.problems import NotLaunched
 from ..codegen.build import NumbaLinker
 from ..codegen.builder import Builder
@@ -38,6 +39,11 @@ class GpuLinker(NumbaLinker, ABC):
 
     def refusal(self, result: object, message: str) -> NotLaunched:
         return self._refusal(result, message)
+
+    def needs(self) -> tuple[tuple[bytes, ...], tuple[str, ...]]:
+        if any(self._callbacks):
+            raise Uncacheable("its code has callbacks for when it is loaded")
+        return (), ()
 
     @abstractmethod
     def ptx(self) -> str: ...

@@ -8,6 +8,7 @@ from ...codegen.build import NumbaLinker
 from ...codegen.program import Unit
 from ..llvm.builder import WORD
 from ..llvm.entry import LlvmEntry, known_small
+from .symbols import needs_of
 
 _numbers = itertools.count()
 # The widest halo that a stencil can guard with an `if`, and still have a fast interior.
@@ -33,6 +34,9 @@ class CpuLinker(NumbaLinker):
         self._linked = [unit.result for unit in root.with_callees()]
         for compiled in self._linked:
             context.codegen().set_env(context.get_env_name(compiled.fndesc), compiled.environment)
+
+    def needs(self) -> tuple[tuple[bytes, ...], tuple[str, ...]]:
+        return needs_of(self.library)
 
 
 def _emit_loops(function: ir.Function, entry: LlvmEntry, is_strided: bool) -> None:

@@ -1,6 +1,5 @@
 """The operations of `abi.machine` on the CPU."""
 
-import ctypes
 import time
 from collections.abc import Callable
 
@@ -56,9 +55,8 @@ def _fence(builder: LlvmBuilder) -> None:
 
 def _nanoseconds(builder: LlvmBuilder) -> llvm.Value:
     timespec = cgutils.alloca_once(builder.plain, llvm.ArrayType(WORD, 2))
-    address = ctypes.cast(ctypes.CDLL(None).clock_gettime, ctypes.c_void_p).value
     function_type = llvm.FunctionType(_INT, [_INT, timespec.type])
-    clock = builder.inttoptr(WORD(address), function_type.as_pointer())
+    clock = cgutils.get_or_insert_function(builder.plain.module, function_type, "clock_gettime")
     builder.call(clock, [_INT(time.CLOCK_MONOTONIC), timespec])
     seconds, nanoseconds = cgutils.unpack_tuple(builder.plain, builder.load(timespec))
     return builder.add(builder.mul(seconds, WORD(10**9)), nanoseconds)

@@ -5,6 +5,7 @@ from typing import Any
 
 from llvmlite import ir as llvm
 from numba.core import (
+    cgutils,
     compiler,
     config,
     cpu,
@@ -22,12 +23,13 @@ from ...codegen.build import NumbaLinker
 from ...codegen.builder import Builder
 from ...codegen.program import Unit
 from ...nodes import CompileResult, FunctionIr, NumbaType
-from ..llvm.builder import WORD, LlvmBuilder
+from ..llvm.builder import LlvmBuilder
 from ..llvm.lowering import LlvmLowering
 from ..llvm.target import LlvmTarget, enums_as_indices, with_pass
 from . import cuda_library
 from .linker import CpuLinker
 from .operations import OPERATIONS
+from .symbols import KEPT_APART
 
 _STOPPED = llvm.IntType(32)(-1)
 
@@ -103,12 +105,16 @@ class CpuTarget(LlvmTarget):
     def call_apart(
         self, lowering: _Lower, compiled: CompileResult, result: llvm.Value, words: list[llvm.Value]
     ) -> None:
-        # By address, so that the code is optimised once and not with every kernel.
+        # Only by name, so that the code is optimised once and not with every kernel.
         builder, fndesc = lowering.builder, compiled.fndesc
-        convention = self.call_convention(fndesc)
-        address = compiled.library.get_pointer_to_function(fndesc.llvm_func_name)
-        function_type = convention.get_function_type(fndesc.restype, fndesc.argtypes)
-        callee = builder.inttoptr(WORD(address), function_type.as_pointer())
+        compiled.library._ensure_finalized()  # This gives its symbol to Numba's engine.
+        KEPT_APART[fndesc.llvm_func_name] = compiled.library
+        function_type = self.call_convention(fndesc).get_function_type(
+            fndesc.restype, fndesc.argtypes
+        )
+        callee = cgutils.get_or_insert_function(
+            builder.module, function_type, fndesc.llvm_func_name
+        )
         # The second is for an exception, which it cannot raise.
         slots = [builder.bitcast(result, found) for found in function_type.args[:2]]
         builder.call(callee, [*slots, *words])

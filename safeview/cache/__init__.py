@@ -1,0 +1,1 @@
+"""The disk cache: its keys, its entries as data, and the folder that holds them."""

@@ -1,0 +1,1 @@
+"""Lets the disk cache keep the builds of Numba kernels."""

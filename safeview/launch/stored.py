@@ -1,0 +1,144 @@
+"""Finds builds in the disk cache, and puts new ones there."""
+
+import contextlib
+import copy
+import dataclasses
+import functools
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..abi.arguments import Argument
+from ..cache import versions
+from ..cache.folder import Folder
+from ..cache.keys import Uncacheable, key_of
+from ..core.problems import NotLaunched
+from ..core.settings import cache_folder, checks_enabled
+from ..devices.selection import uses_virtual_gpu
+from ..interfaces.build import CPU, Build, Compiled, Linker
+from ..interfaces.front_end import FrontEnd, Request
+
+
+class StoredBuilds:
+    """Those for one request. Its key is made once, since compiling may change what it covers.
+
+    An entry's name has the key, the frozen positions, a key of their values, and one of the build.
+    """
+
+    def __init__(self, front_end: FrontEnd, request: Request) -> None:
+        self._front_end, self._request = front_end, request
+        self._folder: Folder | None = None
+        if path := cache_folder():
+            with contextlib.suppress(Uncacheable):
+                # The virtual GPU's cubins carry their PTX.
+                is_virtual = request.variant.architecture != CPU and uses_virtual_gpu()
+                self._storage = front_end.storage()
+                own = versions.of_safeview(), checks_enabled(), is_virtual
+                self._key = key_of((own, self._storage.key(request)))
+                self._folder = Folder(path)
+
+    def load(self) -> list[Compiled]:
+        """All whose frozen values are those of the request."""
+        found = []
+        if folder := self._folder:
+            for name in folder.names(self._key):
+                with contextlib.suppress(Uncacheable):
+                    frozen = tuple(int(at) for at in name.split("-")[1].split("_") if at)
+                    if name.startswith(self._prefix(frozen)) and (entry := folder.read(name)):
+                        found.append(self._revive(folder, *entry))
+        return found
+
+    def store(self, compile: Callable[[], Compiled]) -> Compiled:
+        """Calls `compile`. A build that came with a warning is not stored, so it warns each run."""
+        if self._folder is None:
+            return compile()
+        with _noting_warnings() as warned:
+            compiled = compile()
+        with contextlib.suppress(Uncacheable):
+            if not warned:
+                versions.require_safeview_unchanged()
+                name = self._prefix(compiled.build.frozen) + _key_without_code(compiled.build)
+                self._folder.write(name, (compiled.build, self._storage.notes(compiled)))
+        return compiled
+
+    def _prefix(self, frozen: tuple[int, ...]) -> str:
+        values = self._storage.key_of_values([self._request.source.values[at] for at in frozen])
+        return f"{self._key}-{'_'.join(map(str, frozen))}-{values}-"
+
+    def _revive(self, folder: Folder, build: Build, notes: object) -> Compiled:
+        request = self._storage.detached(_without_arrays(self._request))
+        fresh = functools.cache(functools.partial(_compile_again, self._front_end, request, build))
+        compiled = self._storage.revive(request, build, notes, fresh)
+        if request.variant.architecture == CPU:
+            return compiled
+        return compiled._replace(linker=_Relinker(compiled, fresh, folder))
+
+
+def _compile_again(front_end: FrontEnd, request: Request, build: Build) -> Compiled:
+    return front_end.compile(request, build.frozen)
+
+
+class _Relinker(Linker):
+    """Gives a stored build fewer registers. The result is stored too."""
+
+    def __init__(self, stored: Compiled, fresh: Callable[[], Compiled], folder: Folder) -> None:
+        self._build, self._linker = stored.build, stored.linker
+        self._fresh, self._folder = fresh, folder
+
+    def relink(self, max_registers: int) -> bytes | None:
+        described = _key_without_code(self._build)
+        name = key_of((versions.of_safeview(), self._build.code, described, max_registers))
+        if (entry := self._folder.read(name)) is None:
+            build, linker, _ = self._fresh()
+            # With other sites or parameters, the code would not fit what the launch has prepared.
+            if _key_without_code(build) != described:
+                return None
+            entry = linker.relink(max_registers), build.entry
+            with contextlib.suppress(Uncacheable):
+                versions.require_safeview_unchanged()
+                self._folder.write(name, entry)
+        code, self.renamed_entry = entry
+        return code
+
+    def on_load(self, module: object) -> None:
+        self._linker.on_load(module)
+
+    def refusal(self, result: object, message: str) -> NotLaunched:
+        return self._linker.refusal(result, message)
+
+
+def _key_without_code(build: Build) -> str:
+    """Equal for builds of one kernel that differ only in the names of their symbols."""
+    return key_of(dataclasses.replace(build, code=b"", entry=""))
+
+
+def _without_arrays(request: Request) -> Request:
+    """A build must keep no array alive, and a compiler needs only their kinds."""
+
+    def bare(value: object) -> object:
+        if isinstance(value, tuple):
+            return tuple.__new__(type(value), map(bare, value))
+        if isinstance(value, Argument):
+            value = copy.copy(value)
+            value.memory, value.lease = value.memory._replace(owner=None), None
+        return value
+
+    source = dataclasses.replace(request.source, values=list(map(bare, request.source.values)))
+    return dataclasses.replace(request, source=source, leaves=list(map(bare, request.leaves)))
+
+
+@contextlib.contextmanager
+def _noting_warnings() -> Iterator[list[object]]:
+    """They are shown as ever. `catch_warnings` would undo the filters that imports add."""
+    show, warned = warnings.showwarning, []
+
+    def note(message: object, *args: Any, **kwargs: Any) -> None:
+        warned.append(message)
+        show(message, *args, **kwargs)  # type: ignore[arg-type]
+
+    warnings.showwarning = note
+    try:
+        yield warned
+    finally:
+        if warnings.showwarning is note:
+            warnings.showwarning = show
