@@ -10,7 +10,9 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from .core.settings import RUN_VARIABLE, checks_enabled, uses_simulator
+from .cache.folder import MOST_BYTES, Folder
+from .core.settings import RUN_VARIABLE, cache_folder, checks_enabled, uses_simulator
+from .core.wording import count
 from .devices import selection
 from .libraries import compilers
 
@@ -53,6 +55,7 @@ def diagnose() -> int:
     _show("CUDA driver", f"{version // 1000}.{version % 1000 // 10}" if version else "not found")
     _show("GPUs", ", ".join(f"{at}: {name}" for at, name in enumerate(names)) or "none")
     try:
+        _show("cache", _cache())
         backend, used = _backend(gpus)
         _show("back end", backend)
         packages = [each.module.partition(".")[0] for each in used] or ["numba"]
@@ -68,6 +71,16 @@ def diagnose() -> int:
 
 def _show(topic: str, finding: str) -> None:
     print(f"{topic:<17}{finding}", flush=True)
+
+
+def _cache() -> str:
+    if (path := cache_folder()) is None:
+        return "off"
+    sizes = Folder(path).sizes()
+    used = f"{sum(sizes) / (1 << 20):.1f} of {MOST_BYTES >> 20} MiB"
+    nearest = next(each for each in (path, *path.parents) if os.path.exists(each))
+    is_writable = nearest.is_dir() and os.access(nearest, os.W_OK)
+    return f"{path}: {used}, in {count(len(sizes), 'file')}" + "; read-only" * (not is_writable)
 
 
 def _patches() -> str:
@@ -115,7 +128,11 @@ def _self_test(package: str) -> str | None:
         # So that the user's own settings cannot hide the faults.
         Path(folder, "pyproject.toml").write_text("[tool.safeview]\nkeep-going = true\n")
         command = [sys.executable, "-m", "safeview", "run", "--json", str(report), str(script)]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        # It is the compiler that is to be tested.
+        environment = os.environ | {"SAFEVIEW_CACHE": "off"}
+        done = subprocess.run(
+            command, capture_output=True, text=True, errors="replace", env=environment
+        )
         faults = json.loads(report.read_text())["faults"] if report.exists() else []
     found = [(fault["array"], fault["index"], fault["threads"]) for fault in faults]
     return None if found == _EXPECTED and "Traceback" not in done.stderr else f"\n{done.stderr}"

@@ -1,5 +1,8 @@
 import os
 
+# Tests must compile, and leave the user's cache alone. Importing the compiler already reads this.
+os.environ["SAFEVIEW_CACHE"] = "off"
+
 import numpy as np
 import pytest
 from compiler import IS_MLIR
@@ -9,9 +12,6 @@ from safeview.core.settings import uses_simulator
 from safeview.devices.placement import current_gpu
 from safeview.devices.selection import uses_gpu, uses_virtual_gpu
 from safeview.launch import path
-
-# Tests must compile, and leave the user's cache alone. Those of the cache turn it on again.
-os.environ["SAFEVIEW_CACHE"] = "off"
 
 pytest_plugins = ["pytester", "safeview.pytest_plugin"]
 

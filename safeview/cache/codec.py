@@ -52,12 +52,12 @@ def decode(data: bytes) -> Any:
 
 
 def _record(name: str, items: list[object]) -> object:
-    kind = pkgutil.resolve_name(name) if _RECORD.fullmatch(name) else None
+    kind: Any = pkgutil.resolve_name(name) if _RECORD.fullmatch(name) else None
     if not (isinstance(kind, type) and is_own_record(kind)):
         raise ValueError(f"{name} is not one of safeview's records")
     if issubclass(kind, tuple):
         return tuple.__new__(kind, items)
-    record: object = object.__new__(kind)
-    for field, item in zip(dataclasses.fields(kind), items, strict=True):
+    record: Any = object.__new__(kind)
+    for field, item in zip(dataclasses.fields(record), items, strict=True):
         object.__setattr__(record, field.name, item)  # The class may be frozen.
     return record

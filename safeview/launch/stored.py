@@ -12,6 +12,7 @@ from ..abi.arguments import Argument
 from ..cache import versions
 from ..cache.folder import Folder
 from ..cache.keys import Uncacheable, key_of
+from ..cache.results import remembered
 from ..core.problems import NotLaunched
 from ..core.settings import cache_folder, checks_enabled
 from ..devices.selection import uses_virtual_gpu
@@ -29,7 +30,8 @@ class StoredBuilds:
         self._front_end, self._request = front_end, request
         self._folder: Folder | None = None
         if path := cache_folder():
-            with contextlib.suppress(Uncacheable):
+            # Making a key looks into the program's objects. No surprise there may stop a launch.
+            with contextlib.suppress(Exception):
                 # The virtual GPU's cubins carry their PTX.
                 is_virtual = request.variant.architecture != CPU and uses_virtual_gpu()
                 self._storage = front_end.storage()
@@ -45,7 +47,7 @@ class StoredBuilds:
                 with contextlib.suppress(Uncacheable):
                     frozen = tuple(int(at) for at in name.split("-")[1].split("_") if at)
                     if name.startswith(self._prefix(frozen)) and (entry := folder.read(name)):
-                        found.append(self._revive(folder, *entry))
+                        found.append(self._revive(*entry))
         return found
 
     def store(self, compile: Callable[[], Compiled]) -> Compiled:
@@ -65,13 +67,13 @@ class StoredBuilds:
         values = self._storage.key_of_values([self._request.source.values[at] for at in frozen])
         return f"{self._key}-{'_'.join(map(str, frozen))}-{values}-"
 
-    def _revive(self, folder: Folder, build: Build, notes: object) -> Compiled:
+    def _revive(self, build: Build, notes: object) -> Compiled:
         request = self._storage.detached(_without_arrays(self._request))
         fresh = functools.cache(functools.partial(_compile_again, self._front_end, request, build))
         compiled = self._storage.revive(request, build, notes, fresh)
         if request.variant.architecture == CPU:
             return compiled
-        return compiled._replace(linker=_Relinker(compiled, fresh, folder))
+        return compiled._replace(linker=_Relinker(compiled, fresh, self._key))
 
 
 def _compile_again(front_end: FrontEnd, request: Request, build: Build) -> Compiled:
@@ -81,24 +83,22 @@ def _compile_again(front_end: FrontEnd, request: Request, build: Build) -> Compi
 class _Relinker(Linker):
     """Gives a stored build fewer registers. The result is stored too."""
 
-    def __init__(self, stored: Compiled, fresh: Callable[[], Compiled], folder: Folder) -> None:
+    def __init__(self, stored: Compiled, fresh: Callable[[], Compiled], key: str) -> None:
         self._build, self._linker = stored.build, stored.linker
-        self._fresh, self._folder = fresh, folder
+        self._fresh, self._key = fresh, key
 
     def relink(self, max_registers: int) -> bytes | None:
-        described = _key_without_code(self._build)
-        name = key_of((versions.of_safeview(), self._build.code, described, max_registers))
-        if (entry := self._folder.read(name)) is None:
-            build, linker, _ = self._fresh()
-            # With other sites or parameters, the code would not fit what the launch has prepared.
-            if _key_without_code(build) != described:
-                return None
-            entry = linker.relink(max_registers), build.entry
-            with contextlib.suppress(Uncacheable):
-                versions.require_safeview_unchanged()
-                self._folder.write(name, entry)
-        code, self.renamed_entry = entry
+        inputs = self._key, self._build, max_registers
+        found = remembered(lambda: inputs, lambda: self._relink_afresh(max_registers))
+        code, self.renamed_entry = found or (None, self.renamed_entry)
         return code
+
+    def _relink_afresh(self, max_registers: int) -> tuple[bytes, str] | None:
+        build, linker, _ = self._fresh()
+        # With other sites or parameters, the code would not fit what the launch has prepared.
+        fits = _key_without_code(build) == _key_without_code(self._build)
+        code = linker.relink(max_registers) if fits else None
+        return (code, build.entry) if code else None
 
     def on_load(self, module: object) -> None:
         self._linker.on_load(module)

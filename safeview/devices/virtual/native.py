@@ -8,6 +8,7 @@ import ast
 import ctypes
 import functools
 import inspect
+import re
 import threading
 import weakref
 from collections.abc import Callable
@@ -16,6 +17,9 @@ from typing import Any
 
 from llvmlite import binding as llvm
 
+from ...cache import versions
+from ...cache.keys import Uncacheable
+from ...cache.results import remembered
 from .llvm_text import METADATA, Code, Value
 
 _OPERATORS = {
@@ -27,6 +31,7 @@ _COMPARISONS = {
     **{ast.Eq: "eq", ast.NotEq: "ne"},
     **{ast.Lt: "slt", ast.LtE: "sle", ast.Gt: "sgt", ast.GtE: "sge"},
 }
+_HOST_ADDRESS = re.compile(r"i64 \d{14,15}\b")
 _lock = threading.RLock()
 
 
@@ -45,18 +50,36 @@ class MachineCode:
             machine = _target().create_target_machine(
                 llvm.get_host_cpu_name(), _features(), opt=int(is_optimised), jit=True
             )
-            header = f'target triple = "{machine.triple}"\n'
-            header += f'target datalayout = "{machine.target_data}"\n'
-            module = llvm.parse_assembly(header + text + METADATA, context)
-            module.verify()
-            if is_optimised:
-                _optimise(module, machine)
-            self._engine = llvm.create_mcjit_compiler(module, machine)
+            code = remembered(
+                lambda: _inputs(text, is_optimised),
+                lambda: _object_code(text, is_optimised, machine, context),
+            )
+            self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly("", context), machine)
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
             self._engine.finalize_object()
             when_dropped(self, _close, self._engine, context)
 
     def address_of(self, name: str) -> int:
         return int(self._engine.get_function_address(name))
+
+
+def _inputs(text: str, is_optimised: bool) -> object:
+    if _HOST_ADDRESS.search(text):
+        raise Uncacheable("no other process would have this text")
+    cpu = llvm.get_process_triple(), llvm.get_host_cpu_name(), _features()
+    return versions.of_package("llvmlite"), cpu, is_optimised, text
+
+
+def _object_code(
+    text: str, is_optimised: bool, machine: llvm.TargetMachine, context: llvm.ContextRef
+) -> bytes:
+    header = f'target triple = "{machine.triple}"\n'
+    header += f'target datalayout = "{machine.target_data}"\n'
+    with llvm.parse_assembly(header + text + METADATA, context) as module:
+        module.verify()
+        if is_optimised:
+            _optimise(module, machine)
+        return machine.emit_object(module)
 
 
 def _close(engine: llvm.ExecutionEngine, context: llvm.ContextRef) -> None:

@@ -2,7 +2,12 @@
 
 import re
 
+from ...cache import versions
 from ...ptx import images
+
+
+def version() -> object:
+    return versions.of_package("cuda.core"), versions.of_cuda_library("nvJitLink")
 
 
 def assemble(ptx: str, compute_capability: tuple[int, int]) -> bytes:

@@ -9,9 +9,10 @@ from ...abi import layout
 from ...abi.pointers import Pointees
 from ...core.problems import Failure
 from ...interfaces.build import Build, Compiled, Linker
-from ...interfaces.front_end import Request, Source
+from ...interfaces.front_end import Request, Source, Storage
 from .guards.instrument import instrument
 from .kernel import PtxKernel
+from .storage import PtxStorage
 
 
 class Call:
@@ -46,6 +47,9 @@ class PtxFrontEnd:
         sizes = (twin.words + layout.CALLS,)
         build = Build(code, kernel.entry.name, twin.table, (), twin.words, sizes, waits=twin.waits)
         return Compiled(build, _Assembler(kernel, twin.ptx, capability))
+
+    def storage(self) -> Storage:
+        return PtxStorage()
 
 
 class _Assembler(Linker):

@@ -23,6 +23,9 @@ class Formal(NamedTuple):
 class Listing:
     """Turns the lines and symbols of PTX into the user's. This one takes them as they are."""
 
+    # The source that `variable` reads, if it reads any.
+    text = ""
+
     def place(self, location: Location) -> Place | None:
         """None for a line that means nothing to the user, as in a library's header."""
         return Place("called from", location.file, location.line, self.function(location))
@@ -54,6 +57,8 @@ class PtxKernel:
     # The address of a variable in the module that the program has loaded, if it has one.
     address_of: Callable[[str], int | None] = lambda symbol: None
     assemble: Callable[[str, tuple[int, int]], bytes] = assembler.assemble
+    # All that `assemble` depends on beside its arguments, for the disk cache.
+    assembler_version: Callable[[], object] = assembler.version
 
     @functools.cached_property
     def names_used(self) -> set[str]:

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ...cache import versions
 from ...core.faults import Place
 from ...ptx import images
 from ...ptx.parser import parse
@@ -56,6 +57,7 @@ def describe(compiled: Any) -> tuple[PtxKernel, dict[int, Path]]:
         module, entry, definition, parameters, _TritonListing(), True, True, words_from
     )
     kernel.assemble = functools.partial(_assemble, compiled.metadata)
+    kernel.assembler_version = functools.partial(_assembler_version, compiled.metadata)
     return kernel, paths
 
 
@@ -76,6 +78,13 @@ def _assemble(metadata: Any, ptx: str, compute_capability: tuple[int, int]) -> b
     with contextlib.redirect_stdout(io.StringIO()):  # On an error, it prints all the PTX.
         cubin = backend.make_cubin(ptx, {}, metadata, metadata.target.arch)
     return images.with_ptx(cubin, [ptx.encode()])
+
+
+def _assembler_version(metadata: Any) -> object:
+    backend = sys.modules["triton.compiler"].make_backend(metadata.target)
+    named = (name for name in os.environ if "PTXAS" in name or name.startswith("TRITON_DISABLE"))
+    settings = {name: os.environ[name] for name in sorted(named)}
+    return versions.of_package("triton"), backend.hash(), repr(metadata), settings
 
 
 class _TritonListing(Listing):

@@ -67,7 +67,7 @@ def _settings(compiler: Compiler | None) -> object:
 def _warning_filters() -> object:
     """Those that can hide a compiler's warning. Its build is then stored, as if it had none."""
     return [
-        (action, str(message), category.__name__, str(module))
+        (action, str(message), str(category), str(module))
         for action, message, category, module, _ in list(warnings.filters)
         if category.__module__.startswith("numba") or (category is Warning and message is None)
     ]

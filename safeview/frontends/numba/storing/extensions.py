@@ -71,6 +71,7 @@ def _hooks() -> Iterator[object]:
 
 
 def _examine(entry: Any) -> None:
+    code: list[object]
     if isinstance(entry, type):  # A typing template.
         code, subjects = [entry], [getattr(entry, "key", None)]
     elif isinstance(entry[0], FunctionType) and isinstance(entry[-1], tuple):  # A lowering.

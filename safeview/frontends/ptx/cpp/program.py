@@ -3,10 +3,11 @@
 import hashlib
 import linecache
 import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ....cache import versions
+from ....cache.results import remembered
 from ....core.faults import Place
 from ....ptx.flow import Body
 from ....ptx.parser import parse
@@ -15,6 +16,7 @@ from ..kernel import Formal, Listing, PtxKernel, entry_of, numbered_parameters
 from ..symbols import demangle, last_list, short_name
 from . import whereabouts
 from .declarations import Declarations
+from .headers import LIBRARY_HEADER, installed_headers
 
 _FILE = "safeview_source.cu"
 # An `extern "C"` kernel's symbol does not give its types, but that of this template does.
@@ -23,7 +25,6 @@ template <class F> __global__ void safeview_types_of_{0}(F*) {{}}
 template __global__ void safeview_types_of_{0}<decltype({0})>(decltype({0})*);
 """
 _LINKING = ("--device-c", "-dc", "-rdc", "--relocatable-device-code", "-dlto", "--dlink-time-opt")
-_LIBRARY_HEADER = re.compile(r"/(cupy/_core|nvidia/[^/]+|cuda[^/]*|targets/[^/]+|usr)/include/")
 
 
 @dataclass(eq=False)
@@ -76,7 +77,7 @@ class Program:
             items = self._module.items if self._module else []
             kernels = [each.name for each in items if isinstance(each, Function) and each.is_kernel]
             self._probed = {each for each in (symbol, *kernels) if not each.startswith("_Z")}
-            probes = "".join(map(_PROBE.format, self._probed)) * needs_probe
+            probes = "".join(map(_PROBE.format, sorted(self._probed))) * needs_probe
             self._probed = self._probed if needs_probe else set()
             try:
                 self._module = parse(self._to_ptx(probes, architecture))
@@ -108,8 +109,17 @@ class Program:
         else:
             options, headers = (*options, "--device-as-default-execution-space"), []
         names = self.name_expressions
-        program = compiler._NVRTCProgram(source, _FILE, *headers, name_expressions=names)
-        return program.compile(options)[0].decode()
+
+        def to_ptx() -> str:
+            program = compiler._NVRTCProgram(source, _FILE, *headers, name_expressions=names)
+            return program.compile(options)[0].decode()
+
+        def inputs() -> object:
+            tools = versions.of_package("cupy"), versions.of_cuda_library("nvrtc")
+            # The PTX names its source by a path in the working folder.
+            return source, options, names, tools, installed_headers(source, options), os.getcwd()
+
+        return to_ptx() if self.jitify else remembered(inputs, to_ptx)
 
 
 def _types_of(module: Module, symbol: str) -> list[str]:
@@ -126,18 +136,18 @@ class _CppListing(Listing):
         self.declarations, self._lines = Declarations(program.source), program.where()
         # Lines that stand in no file are shown from the text itself, under this name.
         digest = hashlib.sha256(program.source.encode()).hexdigest()[:6]
-        self._name, self._source = f"<source of {kernel} {digest}>", program.source
+        self._name, self.text = f"<source of {kernel} {digest}>", program.source
 
     def line(self, number: int) -> tuple[str, int]:
         if number not in self._lines and self._name not in linecache.cache:
-            lines = [f"{line}\n" for line in self._source.split("\n")]
-            linecache.cache[self._name] = (len(self._source), None, lines, self._name)
+            lines = [f"{line}\n" for line in self.text.split("\n")]
+            linecache.cache[self._name] = (len(self.text), None, lines, self._name)
         return self._lines.get(number, (self._name, number))
 
     def place(self, location: Location) -> Place | None:
         if location.file.endswith(_FILE):
             return Place("called from", *self.line(location.line), self.function(location))
-        is_users = os.path.isfile(location.file) and not _LIBRARY_HEADER.search(location.file)
+        is_users = os.path.isfile(location.file) and not LIBRARY_HEADER.search(location.file)
         return super().place(location) if is_users else None
 
     def variable(
