@@ -21,27 +21,24 @@ def checked_run(folder, **environment):
     return result
 
 
+# These take more registers than a full block can have.
+SUMS = [f"s{at}" for at in range(40)]
 NUMBA = f"""
-    import sys
     from {PACKAGE} import cuda
-    WEIGHTS = np.ones(40)
+    WEIGHTS = np.ones(2)
 
     @cuda.jit
     def hungry(values, out):
-        sums = cuda.local.array(40, np.float64)
-        for k in range(40):
-            sums[k] = 0
-        for row in range(values.shape[0]):
-            for k in range(40):
-                sums[k] = sums[k] * values[row, 0] + values[row, k]
-        for k in range(40):
-            out[cuda.grid(1), k] = sums[k] * WEIGHTS[k]
+        {" = ".join(SUMS)} = 0.0
+        for x in values:
+            {"; ".join(f"{name} = {name} * x + {at}" for at, name in enumerate(SUMS))}
+        out[cuda.grid(1)] = ({" + ".join(SUMS)}) * WEIGHTS[cuda.grid(1) % 2]
 
     @cuda.jit
     def fill(out):
         out[cuda.grid(1)] = 1
 
-    values, out = cuda.to_device(np.ones((3, 40))), cuda.to_device(np.zeros((1023, 40)))
+    values, out = cuda.to_device(np.ones(3)), cuda.to_device(np.zeros(1023))
     hungry[1, 32](values, out)
     WEIGHTS[:] = 100  # Too late: it is compiled in.
     hungry[1, 1024](values, out)
@@ -61,11 +58,11 @@ def test_a_stored_kernel_behaves_as_a_fresh_one(tmp_path):
     write(tmp_path, NUMBA)
     first, second, third = (checked_run(tmp_path) for _ in range(3))
     for result in (first, second, third):
-        assert result.printed[:2] == ["[3.]", "['LaunchRefused', 'CudaAPIError']"]
+        assert result.printed[:2] == ["[2340.]", "['LaunchRefused', 'CudaAPIError']"]
         assert result.printed[3] == first.printed[3] != "[]"
         assert result.report == first.report
     lines = [fault["line"] for fault in first.report["faults"]]
-    assert lines == [line_of(tmp_path, "* WEIGHTS[k]"), line_of(tmp_path, "(1)] = 1")]
+    assert lines == [line_of(tmp_path, "* WEIGHTS["), line_of(tmp_path, "(1)] = 1")]
     # Fewer registers take the compiler once more, and that result is stored too.
     assert (second.printed[2], third.printed[2]) == ("['hungry']", "[]")
 
