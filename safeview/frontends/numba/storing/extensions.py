@@ -64,7 +64,7 @@ def _hooks() -> Iterator[object]:
                 yield from classes
         if typeof := sys.modules.get(f"{package}.typing.typeof"):
             for kind, function in list(typeof.typeof_impl.registry.items()):
-                if not _is_foreign(kind) or issubclass(kind, tuple | enum.Enum | BaseException):
+                if not is_foreign(kind) or issubclass(kind, tuple | enum.Enum | BaseException):
                     yield function
     if planners := sys.modules.get("numba_cuda_mlir._whole_function_planners"):
         yield from planners._planner_registry._planners
@@ -78,7 +78,7 @@ def _examine(entry: Any) -> None:
         code, subjects = [entry[0]], [*entry[1:-1], *entry[-1]]
     else:  # A global and its type.
         code, subjects = [entry[1], *getattr(entry[1], "templates", ())], [entry[0]]
-    if not any(map(_is_foreign, subjects)):
+    if not any(map(is_foreign, subjects)):
         _require_libraries_own(code)
 
 
@@ -89,7 +89,7 @@ def _require_libraries_own(code: Iterable[object]) -> None:
         if id(each) in seen:
             continue
         seen.add(id(each))
-        if _is_foreign(each):
+        if is_foreign(each):
             raise Uncacheable(f"the program has extended Numba with {each!r}")
         if isinstance(each, type):
             members = [getattr(member, "__func__", member) for member in vars(each).values()]
@@ -106,7 +106,8 @@ def _cell_contents(function: FunctionType) -> Iterator[object]:
             continue
 
 
-def _is_foreign(value: object) -> bool:
+def is_foreign(value: object) -> bool:
+    """Whether it is not a library's. A wrapper can copy `__module__`, but not `__globals__`."""
     if isinstance(value, FunctionType):
         return not is_library_module(value.__globals__.get("__name__"))
     return not is_library_module(getattr(value, "__module__", None) or type(value).__module__)

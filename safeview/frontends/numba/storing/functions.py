@@ -15,7 +15,7 @@ from ....libraries import compilers
 from ..captures.bytecode import with_nested
 from ..captures.closures import Capture, Closure, Group
 from ..captures.plain_numba import is_dispatcher, is_numba_type
-from .extensions import is_library_module
+from .extensions import is_foreign, is_library_module
 
 _CODE_FIELDS = (
     *("co_code", "co_consts", "co_names", "co_varnames", "co_freevars", "co_cellvars"),
@@ -73,7 +73,7 @@ class Description:
             if isinstance(value, ModuleType):
                 # `np.core.sys`, say, is only there because a name happens to match.
                 yield name, value if is_library_module(value.__name__) else value.__name__
-            elif isinstance(value, _DATA) or is_dispatcher(value) or not _is_from_library(value):
+            elif isinstance(value, _DATA) or is_dispatcher(value) or is_foreign(value):
                 yield name, value
             else:
                 yield name, describe(value) if is_numba_type(value) else _name_of(value)
@@ -86,7 +86,7 @@ def describe(value: Any) -> object:
         return "code", [getattr(value, name) for name in _CODE_FIELDS]
     if isinstance(value, np.dtype):
         return "dtype", _dtype(value)
-    if kind is np.ndarray or (isinstance(value, np.generic) and _is_from_library(kind)):
+    if kind is np.ndarray or (isinstance(value, np.generic) and not is_foreign(kind)):
         flags = value.flags.c_contiguous, value.flags.f_contiguous, value.flags.aligned
         return kind, value.dtype, value.shape, value.strides, flags, value.tobytes()
     if isinstance(value, enum.Enum):
@@ -101,7 +101,7 @@ def describe(value: Any) -> object:
         return kind, str(value)
     if is_numba_type(value):
         return kind, value.name, value.key
-    if _is_from_library(value) and _is_known_by_name(value):
+    if not is_foreign(value) and _is_known_by_name(value):
         return "library", _name_of(value)
     return _users_class(value) if isinstance(value, type) else refuse(value)
 
@@ -134,12 +134,8 @@ def _name_of(value: object) -> tuple[str, str]:
     return str(getattr(value, "__module__", None) or type(value).__module__), str(name)
 
 
-def _is_from_library(value: object) -> bool:
-    return is_library_module(_name_of(value)[0])
-
-
 def _is_known_by_name(value: object) -> bool:
-    """A user's wrapper can copy a library function's name, but that name does not lead to it."""
+    """An object that the program has made of a library's class, such as a cfunc, is not."""
     try:
         return pkgutil.resolve_name(":".join(_name_of(value))) is value and not is_dispatcher(value)
     except (AttributeError, ImportError, ValueError):
