@@ -56,7 +56,8 @@ class StoredBuilds:
             return compile()
         with _noting_warnings() as warned:
             compiled = compile()
-        with contextlib.suppress(Uncacheable):
+        # The kernel is ready, and runs whether or not it can be stored.
+        with contextlib.suppress(Exception):
             if not warned:
                 versions.require_safeview_unchanged()
                 name = self._prefix(compiled.build.frozen) + _key_without_code(compiled.build)

@@ -18,8 +18,8 @@ def needs_of(kernel: Any) -> tuple[tuple[bytes, ...], tuple[str, ...]]:
     libraries, symbols = [kernel], set()
     with global_compiler_lock:
         for library in libraries:
-            if library.has_dynamic_globals or library._reload_init:
-                raise Uncacheable("its code holds an address, or needs to be set up")
+            if library.has_dynamic_globals:
+                raise Uncacheable("its code holds an address")
             module = library._final_module
             for symbol in (*module.functions, *module.global_variables):
                 if not symbol.is_declaration or symbol.name.startswith("llvm."):
