@@ -1,3 +1,8 @@
+import os
+
+# Tests must compile, and leave the user's cache alone. Importing the compiler already reads this.
+os.environ["SAFEVIEW_CACHE"] = "off"
+
 import numpy as np
 import pytest
 from compiler import IS_MLIR

@@ -14,6 +14,7 @@ from ..interfaces.front_end import FrontEnd, Request
 from ..prover.conditions import Conditions, Facts
 from ..prover.proof import optional, prove_again
 from ..runtime import observer
+from .stored import StoredBuilds
 
 # A kernel gets this many builds with proofs, and then one with all its guards.
 MOST_PROVED_BUILDS = 3
@@ -172,7 +173,8 @@ def _compile(front_end: FrontEnd, request: Request, family: _Family) -> Compiled
     if family.failure and request.variant.is_implicit:
         raise family.failure.with_traceback(None)
     try:
-        return front_end.compile(request, family.state[0])
+        disk = StoredBuilds(front_end, request)
+        return disk.load() or disk.store(lambda: front_end.compile(request, family.state[0]))
     except UnsupportedCompiler:
         raise
     except Exception as error:

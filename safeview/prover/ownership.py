@@ -14,9 +14,9 @@ from .paths import Path
 from .polynomials import ONE, Poly
 from .sketch import OVERLAP, Input
 
-# An array is the position of one of the launch's values, or one of these. UNTRACKED is a local
-# array, or a view of one that has been touched at an unknown index and so is nobody's own.
-UNTRACKED, FIRST_SHARED = -1, -2  # Further shared arrays count down from there.
+# An array is the position of one of the launch's values, or one of these. An UNTRACKED one is
+# nobody's own. If it is a view of another, that other has been touched at an unknown index.
+UNTRACKED, LOCAL, FIRST_SHARED = -1, -2, -3  # Further shared arrays count down from there.
 
 
 class Touch(NamedTuple):
@@ -77,8 +77,8 @@ class Owners:
 
     def _not_own(self, array: int, touches: list[Touch]) -> list[Touch]:
         """The touches whose recipe is not that of the first write that has one."""
-        if array == UNTRACKED:
-            return touches
+        if array in (UNTRACKED, LOCAL):
+            return touches if array == UNTRACKED else []
         # Each block has its own shared memory.
         atoms = [at for at, is_block in self._coordinates.items() if array >= 0 or not is_block]
         touches = sorted(touches, key=lambda touch: not touch.is_write)

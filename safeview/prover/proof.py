@@ -26,14 +26,15 @@ class Proof(NamedTuple):
     ownership: Ownership
 
 
-def prove(sketch: Sketch, facts: Facts) -> Proof | None:
-    """Proves as much as it can for this launch. Returns None if that is nothing.
+def prove(sketch: Sketch, facts: Facts | Proof) -> Proof | None:
+    """Proves as much as it can for this launch. Returns None if it cannot follow the sketch.
 
     An index from memory keeps its guard even in a branch that this launch does not take, so that
     a flag which the next launch turns on does not call for another build.
     """
-    proof = _Prover(sketch, facts, None).run()
-    return proof if proof and (proof.sites or any(proof.ownership)) else None
+    if isinstance(facts, Proof):
+        return facts if facts.sketch == sketch else None
+    return _Prover(sketch, facts, None).run()
 
 
 def prove_again(earlier: Proof, facts: Facts) -> Conditions | None:
@@ -77,7 +78,8 @@ class _Prover:
         sites = frozenset(int(step.operands[0]) for step in steps) - failed
         touches = [each for each in visits if isinstance(each, Touch)]
         ownership = Owners(integers, self._walk.coordinates).judge(touches)
-        return Proof(sketch, integers.atoms.conditions(), sites, ownership)
+        conditions = integers.atoms.conditions() if sites or any(ownership) else Conditions()
+        return Proof(sketch, conditions, sites, ownership)
 
     def _visit(self, step: Step, state: State) -> Touch | int | None:
         """Returns a touch, or the site of an access that is not proved."""

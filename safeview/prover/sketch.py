@@ -116,12 +116,22 @@ class Sketcher:
         return found
 
     def finish(self) -> Sketch:
-        """Leaves out the steps on which no access and no branch depends."""
+        """Leaves out the steps on which no access and no branch depends.
+
+        Variables are numbered anew, since a compiler's names can differ from run to run.
+        """
         needed = _needed(self._steps, (flag for _, flag in self._ends.values()))
-        blocks = [
-            Block(tuple(s for s in steps if _is_kept(s, needed)), *self._ends.get(at, ((), "")))
-            for at, steps in enumerate(self._steps)
-        ]
+        names: defaultdict[str, str] = defaultdict(lambda: f"v{len(names)}", {"": ""})
+
+        def renamed(step: Step) -> Step:
+            operands = tuple(names[x] if isinstance(x, str) else x for x in step.operands)
+            return Step(step.op, names[step.target], operands, step.bits, step.signed)
+
+        blocks = []
+        for at, steps in enumerate(self._steps):
+            kept = tuple(renamed(step) for step in steps if _is_kept(step, needed))
+            successors, flag = self._ends.get(at, ((), ""))
+            blocks.append(Block(kept, successors, names[flag]))
         return Sketch(tuple(blocks), tuple(self._inputs))
 
 

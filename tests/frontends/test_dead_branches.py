@@ -102,14 +102,14 @@ REASONS = {
 @pytest.fixture
 def compiled(monkeypatch):
     """The names of the user's functions that are compiled, once for each time."""
-    names, compile_twin = [], Twin.compile
+    names, compile_twin = [], Twin.infer_types
 
     def counting(twin, *args, **keywords):
         if twin.program.checked and twin.program.target.name == "CPU":
             names.append(twin.name)
         return compile_twin(twin, *args, **keywords)
 
-    monkeypatch.setattr(Twin, "compile", counting)
+    monkeypatch.setattr(Twin, "infer_types", counting)
     return names
 
 

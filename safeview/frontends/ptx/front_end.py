@@ -9,9 +9,10 @@ from ...abi import layout
 from ...abi.pointers import Pointees
 from ...core.problems import Failure
 from ...interfaces.build import Build, Compiled, Linker
-from ...interfaces.front_end import Request, Source
+from ...interfaces.front_end import Request, Source, Storage
 from .guards.instrument import instrument
 from .kernel import PtxKernel
+from .storage import PtxStorage
 
 # For each parameter that is given an integer, its position and that of the launch's value. It is
 # None if the launch's configuration is not known, so that nothing can be proved.
@@ -52,6 +53,9 @@ class PtxFrontEnd:
         name, table = kernel.entry.name, twin.table
         build = Build(code, name, table, (), twin.words, sizes, waits=twin.waits, proof=twin.proof)
         return Compiled(build, _Assembler(kernel, twin.ptx, capability))
+
+    def storage(self) -> Storage:
+        return PtxStorage()
 
 
 class _Assembler(Linker):

@@ -26,17 +26,13 @@ def prove_for(root: Unit, request: Request) -> Proof | None:
         proof = prove(drawn, request.facts)
     if proof is None:
         return None
-    skipped = (unit for unit in root.with_helpers() if unit in kernel.left_out)
-    left_out = {helper for unit in skipped for helper in unit.with_helpers()}
-    numbers = set()
     for (unit, statement, detail), number in kernel.sites.items():
         assert isinstance(unit, Unit)
-        if unit not in left_out and number in proof.sites:
+        if number in proof.sites:
             unit.proved.add((statement, detail))
-            numbers.add(number)
         if detail == TOUCH and number in proof.ownership.private_sites:
             unit.private.add(statement)
         if detail == TOUCH and number in proof.ownership.own_sites:
             unit.own.add(statement)
     program.table.sharing.private = proof.ownership.private_arrays
-    return proof._replace(sites=frozenset(numbers))
+    return proof

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ....prover.ownership import FIRST_SHARED, UNTRACKED
+from ....prover.ownership import FIRST_SHARED, LOCAL
 from ..nodes import Expr, NumbaType, Statement, Var, op_of
 from .arrays import NO_STOP
 from .kernel import Function, Kernel
@@ -182,7 +182,7 @@ class Expressions:
         shape = self._constant_shape(given) if given else None
         if shape and min(shape) > 0:
             number = kernel.site(self._function, statement, space)
-            root = FIRST_SHARED - number if space == "shared" else UNTRACKED
+            root = FIRST_SHARED - number if space == "shared" else LOCAL
             return Value(result, kernel.arrays.whole(shape, root))
         if space == "shared" and shape == [0] and (bits := getattr(result.dtype, "bitwidth", 0)):
             extent = self._new("floordiv", kernel.shared_bytes, bits // 8)

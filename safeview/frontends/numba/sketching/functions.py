@@ -37,6 +37,10 @@ def sketch_kernel(
     sketcher.current = start
     if kernel.is_shared_size_known and not rank:
         sketcher.assign(kernel.shared_bytes, "copy", sketcher.input(sketch.SHARED_BYTES))
+    for (function, _, detail), site in kernel.sites.items():
+        if function in kernel.left_out and isinstance(detail, int):
+            # An access that cannot be proved stands for the calls that were not followed.
+            sketcher.assign("", "access", site, 1, -1, 0, sketch.KNOWS_NOTHING)
     sketcher.end(body)
     return sketcher.finish()
 
@@ -149,7 +153,7 @@ class _Call:
     def _call(self, statement: Statement, helper: Function, target: Value) -> None:
         kernel, values = self._kernel, self._values
         if helper in self._stack or self._sketcher.size > MOST_STEPS:
-            kernel.left_out.add(helper)
+            kernel.left_out.update(helper.with_helpers())
             if values.tracks_roots:
                 self._sketcher.assign("", "touch", -1, self._sketcher.new("unknown"), 1)
             return values.forget(target)

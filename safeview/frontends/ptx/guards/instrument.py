@@ -43,7 +43,7 @@ def instrument(
     kernel: PtxKernel,
     arrays: Iterable[tuple[int, Traits]],
     numbers: Iterable[tuple[int, int]] = (),
-    facts: Facts | None = None,
+    facts: Facts | Proof | None = None,
 ) -> Twin:
     """Raises `PtxError` if it cannot be done. `arrays` says which parameters point to one.
 
