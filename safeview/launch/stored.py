@@ -74,7 +74,9 @@ class StoredBuilds:
 
     def _entries(self) -> Iterator[tuple[Build, object]]:
         """Those whose frozen values are the request's."""
-        for name in folder.names(self._key) if (folder := self._folder) else ():
+        if (folder := self._folder) is None:
+            return
+        for name in folder.names(self._key):
             frozen = tuple(int(at) for at in name.split("-")[1].split("_") if at)
             with contextlib.suppress(Uncacheable):
                 if name.startswith(self._prefix(frozen)) and (entry := folder.read(name)):

@@ -34,6 +34,8 @@ class Case(NamedTuple):
 class Atom:
     low: int
     high: int
+    # The same two bounds as facts.
+    limits: Sequence[Poly] = ()
     # Polynomials that are not negative, and in which this is the newest atom.
     facts: list[Poly] = field(default_factory=list)
     # If it has any, then one of them holds.
@@ -56,9 +58,10 @@ class Atoms:
         self.used: set[Poly] = set()
 
     def new(self, low: int, high: int) -> Poly:
-        self.all[self.next_number] = Atom(low, high)
+        made = Poly.atom(self.next_number)
+        self.all[self.next_number] = Atom(low, high, (made - low, high - made))
         self.next_number += 1
-        return Poly.atom(self.next_number - 1)
+        return made
 
     def input(self, wanted: Input) -> Poly:
         if wanted not in self._launch_wide:

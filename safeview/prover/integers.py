@@ -155,9 +155,9 @@ class Integers:
         lows, highs = zip(self.atoms.interval(x), self.atoms.interval(y), strict=True)
         if x.is_launch_wide and y.is_launch_wide:
             return self.atoms.derived(op, x, y, within=(pick(lows), pick(highs)))
-        (result,) = self.choice([((x_wins,), [x]), ((-x_wins - 1,), [y])])
+        result = self.atoms.new(pick(lows), pick(highs))
         atom = self.atoms.all[result.newest]
-        atom.low, atom.high = pick(lows), pick(highs)
+        atom.cases = [Case((x_wins,), {result.newest: x}), Case((-x_wins - 1,), {result.newest: y})]
         atom.facts += [(each - result) * sign for each in (x, y)]
         return result
 

@@ -13,14 +13,15 @@ NO_ATOM = -1
 
 
 class Poly:
-    __slots__ = ("_hash", "newest", "terms")
+    __slots__ = ("_hash", "_parts", "newest", "terms")
 
     def __init__(self, terms: dict[Monomial, int]) -> None:
         """No coefficient may be 0."""
         self.terms, self._hash = terms, 0
-        highest = max(terms, default=())
+        self._parts: tuple[Poly, Poly] | None = None
+        highest = max(terms) if terms else ()
         # The newest atom that the host does not know, if there is one.
-        self.newest = max(highest[0], NO_ATOM) if highest else NO_ATOM
+        self.newest = highest[0] if highest and highest[0] > NO_ATOM else NO_ATOM
 
     @classmethod
     def of(cls, number: int) -> "Poly":
@@ -56,7 +57,13 @@ class Poly:
 
     def __mul__(self, other: "Poly | int") -> "Poly":
         if isinstance(other, int):
-            return Poly({m: c * other for m, c in self.terms.items()} if other else {})
+            terms = self.terms.items()
+            return self if other == 1 else Poly({m: c * other for m, c in terms} if other else {})
+        if (number := other.constant) is not None:
+            return self * number
+        return other * self.offset if self.constant is not None else self._times(other)
+
+    def _times(self, other: "Poly") -> "Poly":
         terms: dict[Monomial, int] = {}
         for left, a in self.terms.items():
             for right, b in other.terms.items():
@@ -92,13 +99,16 @@ class Poly:
 
     def split(self) -> "tuple[Poly, Poly]":
         """Returns a and b, such that this is a * newest + b, and b does not have that atom."""
+        if self._parts:
+            return self._parts
         factor, rest = {}, {}
         for monomial, c in self.terms.items():
             if monomial and monomial[0] == self.newest:
                 factor[monomial[1:]] = c
             else:
                 rest[monomial] = c
-        return Poly(factor), Poly(rest)
+        self._parts = Poly(factor), Poly(rest)
+        return self._parts
 
     def tightened(self) -> "Poly":
         """The simplest polynomial that is negative exactly when this one is."""
@@ -120,6 +130,8 @@ class Poly:
 
     def divided(self, divisor: "Poly") -> "Poly | None":
         """The exact quotient, if there is one."""
+        if (number := divisor.constant) in (1, -1):
+            return self * number
         quotient, rest = ZERO, self
         leading = max(divisor.terms, key=_by_degree)
         while rest.terms:

@@ -15,6 +15,8 @@ from .search import Search
 from .sketch import KNOWS_BOTH_BOUNDS, KNOWS_NOTHING, Sketch, Step, from_memory
 from .walk import State, Walk
 
+_LEAST_ALLOWANCE = 250
+
 
 class Proof(NamedTuple):
     """What holds in every launch of a sketch that meets the conditions. It is plain data."""
@@ -63,7 +65,9 @@ class _Prover:
     def __init__(self, sketch: Sketch, facts: Facts, wanted: frozenset[int] | None) -> None:
         self._sketch, self._wanted = sketch, wanted
         self._from_memory = from_memory(sketch)
-        self._integers = Integers(Search(Atoms(facts)))
+        # A proof should take a small part of the time that compiling the kernel does.
+        allowance = _LEAST_ALLOWANCE + sum(len(block.steps) for block in sketch.blocks)
+        self._integers = Integers(Search(Atoms(facts), allowance))
 
     def run(self) -> Proof | None:
         integers, sketch = self._integers, self._sketch

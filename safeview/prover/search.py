@@ -14,8 +14,9 @@ from .polynomials import NO_ATOM, ONE, Poly
 Needs = frozenset[Poly] | None
 _NOTHING: frozenset[Poly] = frozenset()
 
-# The search gives up after this many steps: for one goal, and for a whole kernel.
-STEPS_FOR_A_GOAL, STEPS_FOR_A_GUESS, STEPS_FOR_A_KERNEL = 200, 50, 30_000
+# The search gives up on a goal after this many steps. Once a kernel has used up its own allowance,
+# each further goal gets only a few, which is still enough for most that can be proved at all.
+STEPS_FOR_A_GOAL, STEPS_FOR_A_GUESS, _FEW_STEPS = 150, 40, 10
 # A constant as large as this comes from the limit of a type, and says nothing about an index.
 _HUGE = 2**30
 _DEEPEST = 60
@@ -25,9 +26,11 @@ _MOST_PAIRS = 6
 
 
 class Search:
-    def __init__(self, atoms: Atoms) -> None:
+    def __init__(self, atoms: Atoms, allowance: int) -> None:
         self.atoms = atoms
-        self._steps_left, self._last_step = STEPS_FOR_A_KERNEL, 0
+        # Guesses have an allowance of their own, so that they cannot starve the accesses.
+        self._allowances = dict.fromkeys((STEPS_FOR_A_GOAL, STEPS_FOR_A_GUESS), allowance)
+        self._steps_left = 0
         self._seen: dict[tuple[Poly, Path], Needs] = {}
         self._is_about_limits = False
 
@@ -37,9 +40,11 @@ class Search:
         for goal in goals:
             if self.atoms.interval(goal)[0] >= 0 or goal in path.memo:
                 continue
-            self._seen, self._last_step = {}, max(self._steps_left - steps, 0)
-            self._is_about_limits = abs(goal.offset) >= _HUGE
-            if (more := self._prove(goal, path, 0)) is None:
+            self._seen, self._is_about_limits = {}, abs(goal.offset) >= _HUGE
+            self._steps_left = given = min(steps, max(self._allowances[steps], _FEW_STEPS))
+            more = self._prove(goal, path, 0)
+            self._allowances[steps] -= given - self._steps_left
+            if more is None:
                 return False
             needs |= more
         self.atoms.used |= needs
@@ -56,9 +61,9 @@ class Search:
         if depth and not fact.is_launch_wide:
             factor, atom = fact.split()[0], self.atoms.all[fact.newest]
             sign, known = self._certain_sign(factor), path.facts.get(fact.newest, ())[:_MOST_PAIRS]
-            for bound in (Poly.atom(fact.newest) - atom.low, *atom.facts, *known):
+            for bound in (atom.limits[0], *atom.facts, *known):
                 other = bound.split()[0]
-                if sign and sign == -self._certain_sign(other):
+                if sign and bound.offset < _HUGE and sign == -self._certain_sign(other):
                     implied = (bound * factor - fact * other) * sign
                     if NO_ATOM < implied.newest < fact.newest and _is_simple(implied):
                         self.learn(path, implied, depth - 1)
@@ -75,7 +80,7 @@ class Search:
         if goal.is_launch_wide:
             return frozenset([goal]) if self.atoms.value(goal) >= 0 else None
         is_too_much = depth > _DEEPEST or len(goal.terms) > _MOST_TERMS
-        if high < 0 or is_too_much or self._steps_left <= self._last_step:
+        if high < 0 or is_too_much or self._steps_left <= 0:
             return None
         if (key := (goal := goal.tightened(), path)) not in self._seen:
             self._steps_left -= 1
@@ -94,7 +99,6 @@ class Search:
 
     def _attempts(self, goal: Poly, path: Path, depth: int) -> Iterator[Needs]:
         atom, (factor, rest) = self.atoms.all[goal.newest], goal.split()
-        newest = Poly.atom(goal.newest)
         for fact in (*path.facts.get(goal.newest, ()), *atom.facts):
             yield from self._with_fact(goal, factor, fact, path, depth)
         if atom.bits_of and rest.is_launch_wide and (factor.constant or 0) < 0:
@@ -103,7 +107,7 @@ class Search:
             within = (0, max(self.atoms.interval(room)[1], 0))
             limit = self.atoms.derived("power of two within", room, within=within)
             yield self._all(path, depth, *(limit - 1 - each for each in atom.bits_of))
-        for bound in (newest - atom.low, atom.high - newest):
+        for bound in atom.limits:
             yield from self._with_fact(goal, factor, bound, path, depth)
         if atom.cases:
             needs = _NOTHING
@@ -153,10 +157,11 @@ class Search:
         known = (fact for atom in case.values for fact in path.facts.get(atom, ()))
         facts = [*case.facts, *(fact.replaced(case.values) for fact in known)]
         inside = Path(path)
+        self._steps_left -= len(facts)
         for fact in facts:
             if fact.is_launch_wide and (needs := self._prove(-fact - 1, path, depth)) is not None:
                 return needs
-            self.learn(inside, fact)
+            self.learn(inside, fact, 1)
         if inside.is_dead:
             return _NOTHING
         if (needs := self._prove(goal.replaced(case.values), inside, depth)) is not None:

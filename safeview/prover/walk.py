@@ -16,7 +16,7 @@ Value = Poly | Truth
 # No loop goes round more often, since a counter would have repeated by then.
 _MOST_TURNS = 2**64
 # Each wrong guess about a loop has the loop followed again. After this many steps, none is made.
-_STEPS_WITH_GUESSES = 60_000
+_STEPS_WITH_GUESSES = 30_000
 
 
 class State(NamedTuple):

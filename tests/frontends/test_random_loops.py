@@ -1,4 +1,4 @@
-"""Hoisting and deferring checks changes no report: random kernels against plain Python."""
+"""Proving and deferring checks changes no report: random kernels against plain Python."""
 
 import builtins
 import contextlib
@@ -9,11 +9,10 @@ from unittest import mock
 import numpy as np
 import pytest
 from conftest import Backend
-from numba.core import cgutils
 
 import safeview as sv
 from safeview.core.faults import Groups
-from safeview.frontends.numba.codegen.affine import AffineTest
+from safeview.prover.search import Search
 from safeview.runtime import observer
 
 THREADS, LENGTH, GUARD = 96, 24, 4
@@ -187,7 +186,7 @@ def test_loops(backend, seed, negative):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_rows_of_the_index_space(backend, seed, negative):
+def test_indices_of_a_range(backend, seed, negative):
     draw, kinds = random.Random(seed), set()
     indices = [random_index(draw).replace("lagging", "3") for _ in range(2)]
     source = f"""def kernel(k):
@@ -214,9 +213,9 @@ def test_the_edges_of_a_row(backend, condition):
 
 
 @pytest.mark.parametrize("body", ["for k in range(i): out[i] += a[k + 2]", "out[i] = a[i + 1]"])
-def test_the_model_notices_a_wrong_test_before_a_loop(monkeypatch, body):
+def test_the_model_notices_a_wrong_proof(monkeypatch, body):
     """So kernels such as those above do take the paths with fewer guards."""
-    monkeypatch.setattr(AffineTest, "passes", lambda *_: cgutils.true_bit)
+    monkeypatch.setattr(Search, "holds", lambda *args, **keywords: True)
     arrays = {"a": np.ones(4, "i8"), "out": np.zeros(4, "i8")}
     with pytest.raises(AssertionError):
         assert_like_model(Backend(False), f"def kernel(i):\n    {body}", arrays, range(4), "error")

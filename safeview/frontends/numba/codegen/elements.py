@@ -112,7 +112,7 @@ class Elements:
         return lowering.words.and_(lowering.word_of(masks[0]), lowering.words.word(_ALL_LANES))
 
     def _may_race_in_shared(self) -> Word:
-        """After a barrier the threads vote, since in a faulty kernel they may be at different ones."""
+        """The threads vote, since in a faulty kernel they may be at different barriers."""
         builder, barrier, writes = self._lowering.words, self._barrier, self._writes
         answers = (writes.may_reach_shared_after(barrier), writes.may_share_after(barrier))
         votes = [builder.word(int(each)) for each in answers]
