@@ -63,9 +63,11 @@ class Trial:
     def contradictions(self, records):
         """Each fault at a site that a proof covers, whether that is of its launch or an earlier."""
         proofs, self.claims = [], 0
-        for facts, bad, raced in records:
-            if (bad or raced or len(proofs) < 3) and (made := proof.prove(self.sketch, facts)):
-                if proofs and (again := proof.prove_again(proofs[-1][1], facts)):
+        for at, (facts, bad, raced) in enumerate(records):
+            is_covered = any(holds(*facts) for holds, _ in proofs)
+            # A launch that an earlier proof covers tests its conditions, as it would in a program.
+            if not (is_covered and at % 4) and (made := proof.prove(self.sketch, facts)):
+                if proofs and at % 3 == 0 and (again := proof.prove_again(proofs[-1][1], facts)):
                     proofs.append((again.compiled(), proofs[-1][1]))
                 proofs.append((made.conditions.compiled(), made))
                 assert proofs[-1][0](*facts)

@@ -10,7 +10,7 @@ from ....core import wording
 from ....interfaces.check import Value
 from ..analysis.touches import Touch, TouchFinder, parts_of
 from ..analysis.updates import find_updates, position_of
-from ..nodes import Statement, Var
+from ..nodes import Loc, Statement, Var
 from .emitter import Emitter, Item, Turns
 from .guards import item_axes
 from .loops import Loops
@@ -36,6 +36,8 @@ class Elements:
             for check in lowering.program.check_words.checks
         ]
         self._items: list[Item] = []
+        # The reads of a batch that is not complete yet.
+        self._waiting: list[tuple[Statement, list[Item], Loc]] = []
         self._barrier: Statement | None = None
 
     def before(self, statement: Statement, items: list[Item]) -> None:
@@ -49,6 +51,16 @@ class Elements:
                 self._visit(touch, id(statement) in lowering.unit.private)
 
     def after(self, statement: Statement) -> None:
+        lowering = self._lowering
+        self._waiting.append((statement, self._items, lowering.loc))
+        if statement is lowering.unit.batches.get(id(statement), [statement])[-1]:
+            is_alone = id(statement) not in lowering.unit.batches
+            due = [self._waiting.pop()] if is_alone else self._waiting
+            while due:
+                each, self._items, lowering.loc = due.pop(0)
+                self._check(each)
+
+    def _check(self, statement: Statement) -> None:
         for touch in self._touches.touches(statement):
             if not (touch.is_whole and touch.access == "read"):
                 self._visit(touch, id(statement) in self._lowering.unit.private)

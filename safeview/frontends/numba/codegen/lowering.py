@@ -102,13 +102,9 @@ class CheckedLowering(Emitter):
     def _has_tests(self, loop: CountedLoop) -> bool:
         """Whether a guard or an optional check is left in a loop, which its copy would spare."""
         for statement in (each for label in loop.body for each in self.blocks[label].body):
-            for access in self.finder.accesses(statement):
-                items = self.finder.index_items(access) if access.index is not None else []
-                axes = (at for at, item in enumerate(items) if isinstance(item, self.types.Integer))
-                if any((id(statement), axis) not in self.unit.proved for axis in axes):
-                    return True
-                if self.program.check_words.visiting(id(statement) in self.unit.private):
-                    return True
+            is_visited = self.program.check_words.visiting(id(statement) in self.unit.private)
+            if self.unit.has_guard(statement) or (is_visited and self.finder.accesses(statement)):
+                return True
         return False
 
     def has_positions(self, access: Access) -> bool:

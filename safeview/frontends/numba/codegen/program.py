@@ -14,13 +14,14 @@ from ....core.settings import NO_CHECKS, Checks
 from ....core.suppressions import Wrapping
 from ....interfaces.check import Rule
 from ..analysis.accesses import AccessFinder
+from ..analysis.batches import Batch, batch_reads
 from ..analysis.problems import Problem, surviving_refusal
 from ..analysis.rewrite import Rewrite, call_signature
 from ..analysis.source import SourceMap
 from ..analysis.waits import Effects
 from ..captures.bytecode import code_of
 from ..captures.closures import Closure, Constant
-from ..nodes import CompileResult, Expr, NumbaType, Signature, op_of
+from ..nodes import CompileResult, Expr, NumbaType, Signature, Statement, op_of
 from .callees import Callee, callee_of
 from .explain import explain
 from .target import Target
@@ -100,6 +101,8 @@ class Unit:
     proved: set[tuple[int, Hashable]] = field(default_factory=set)
     private: set[int] = field(default_factory=set)
     own: set[int] = field(default_factory=set)
+    # With an optional check, by the identity of a read: all those that are checked together.
+    batches: dict[int, Batch] = field(default_factory=dict)
     # The rest are found as it is lowered.
     effects: Effects = field(default_factory=Effects)
     is_pure: bool = False
@@ -127,6 +130,18 @@ class Unit:
         callee = callee_of(self.finder.exact_type(value.func)) if op_of(value) == "call" else None
         return callee.units[self.calltypes[value].args] if isinstance(callee, Twin) else None
 
+    def has_guard(self, statement: Statement) -> bool:
+        """Whether it has an integer index that is not proved."""
+        finder = self.finder
+        for access in finder.accesses(statement):
+            items = finder.index_items(access) if access.index is not None else []
+            axes = (
+                at for at, item in enumerate(items) if not isinstance(item, finder.types.SliceType)
+            )
+            if any((id(statement), axis) not in self.proved for axis in axes):
+                return True
+        return False
+
     def calls(self) -> list[tuple[Expr, "Unit"]]:
         blocks = self.finder.func_ir.blocks.values()
         calls = (call for block in blocks for call in block.find_exprs("call"))
@@ -152,6 +167,10 @@ class Unit:
                 except Failure as failure:
                     program.failures.append(failure)
                     raise target.typing_error(failure.token, loc=call.loc) from failure
+            if program.checks and not program.tags_null:
+                for block in self.finder.func_ir.blocks.values():
+                    batches = batch_reads(self.finder, block, self.has_guard)
+                    self.batches |= {id(read): batch for batch in batches for read in batch}
             self.result = target.lower(self.pipeline)
         except Exception as error:
             raise explain(error, self.twin.closure, program.failures) from error
