@@ -23,7 +23,9 @@ PTX_ACCESSES = {
         "maximum": "atom.global.max.s64 $0, [$1], $2",
         # With a fence in the recorder instead, ptxas makes all of a kernel's atomics wait.
         "compare_and_swap": "atom.acq_rel.gpu.global.cas.b64 $0, [$1], $2, $3",
-        "swap_if": "atom.global.cas.b64 $0, [$1], $2, $3",
+        # These two reach shared memory too.
+        "load_anywhere": "ld.volatile.u64 $0, [$1]",
+        "swap_if": "atom.cas.b64 $0, [$1], $2, $3",
     }.items()
 }
 PTX_STORE = f"/* {OWN_INSTRUCTION} */ st.volatile.global.u64 [$0], $1;"
@@ -77,6 +79,7 @@ def _scramble(word: int) -> int:
 # A hash, whose highest bits are the best. In Numba, a product that overflows is undefined.
 scramble: Callable[[int], int] = Operation("scramble", _scramble)
 load: Callable[[int, int], int] = Operation("load", _load)
+load_anywhere: Callable[[int, int], int] = Operation("load_anywhere", _load)
 store: Callable[[int, int, int], int] = Operation("store")
 add: Callable[[int, int, int], int] = Operation("add")
 maximum: Callable[[int, int, int], int] = Operation("maximum", _maximum)
@@ -107,6 +110,9 @@ poll: Callable[[int, int], int] = Operation("poll")
 barrier_count: Callable[[int], int] = Operation("barrier_count")
 # Writes a word to an address in shared memory.
 store_shared: Callable[[int, int], int] = Operation("store_shared")
+# Like `load` and `swap_if`, but only for shared memory.
+load_shared: Callable[[int, int], int] = Operation("load_shared", _load)
+swap_shared: Callable[[int, int, int, int], int] = Operation("swap_shared", _swap_if)
 # Of the lanes in a mask, those that have not exited.
 live_lanes: Callable[[int], int] = Operation("live_lanes")
 # Given a mask, 32 bits and a lane, the bits that this lane has given.

@@ -75,6 +75,8 @@ class Sharing:
     # In bytes, the smallest element of any shared array, and of any view with another dtype.
     narrowest_shared: int | None = None
     narrowest_view: int | None = None
+    # Whether the size of a shared array may depend on the launch's dynamic shared memory.
+    has_dynamic_shared: bool = False
     # The first fence or lock, with which one thread may hand data to another. Its note says which.
     hand_over: Unchecked | None = None
 

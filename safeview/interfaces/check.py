@@ -43,6 +43,8 @@ class Element(Protocol):
     address: Value
     # Whether it is known that no other thread can write to it, as for a local array.
     is_private: bool
+    # Whether it is compiled for a GPU, and may be in shared memory there.
+    may_be_shared: bool = False
 
     def word_around(self) -> Value:
         """The aligned four bytes that hold an element of one or two."""
@@ -122,12 +124,16 @@ class Setup:
     blocks: int
     threads: int
     shared_bytes: int
+    # How many more bytes of it a block can have without the kernel noticing.
+    spare_shared_bytes: int
     arrays: list[Passed]
     # For the checks to add to: bits for each array's tag, memory to be freed after the launch,
     # and notes on what they cannot check in it.
     marks: dict[Argument, int]
     held: list[Allocation]
     unchecked: list[str] = field(default_factory=list)
+    # A check may also take some of the spare shared memory. It follows the `shared_bytes`.
+    taken_shared_bytes: int = 0
 
 
 class Finding(NamedTuple):

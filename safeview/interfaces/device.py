@@ -43,8 +43,8 @@ class Allocation(Protocol):
 class Loaded:
     """A build that is ready to run on one device. The defaults suit a device without blocks."""
 
-    # The size of the kernel's static shared arrays.
-    shared_bytes = 0
+    # The size of the kernel's static shared arrays, and the most that a block can have.
+    shared_bytes = most_shared_bytes = 0
 
     def dims_for(self, tasks: int, block: int, shared_bytes: int) -> tuple[int, ...]:
         """Chooses the grid and the block, for a `Grid` that has `tasks`."""

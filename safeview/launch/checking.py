@@ -3,7 +3,7 @@
 import math
 from collections.abc import Hashable, Iterator, Sequence
 
-from ..abi import layout
+from ..abi import intrinsics, layout
 from ..abi.arguments import Argument
 from ..abi.sites import SiteTable
 from ..checks import registry
@@ -22,6 +22,8 @@ from ..interfaces.device import (
 )
 from ..runtime import observer
 from .values import Values
+
+SHARED_ALIGNMENT = 16
 
 
 def ask_for(names: str | Sequence[str] | None) -> Checks:
@@ -52,9 +54,13 @@ def set_up(
     marks = dict.fromkeys((each.array for each in arrays), layout.IS_ARGUMENT)
     # Without a shared array, any shared memory belongs to code that safeview has not compiled.
     has_shared = table.sharing.narrowest_shared is not None
-    shared = -(-(kernel.shared_bytes + shape[SHARED_BYTES]) // 16) * 16 * has_shared
+    shared = -(-(kernel.shared_bytes + shape[SHARED_BYTES]) // SHARED_ALIGNMENT)
+    shared *= SHARED_ALIGNMENT * has_shared
     sizes = (math.prod(shape[BLOCKS]), math.prod(shape[THREADS]), shared)
-    return Setup(device, shape[STREAM], table, *sizes, arrays, marks, held)
+    # More shared memory would lengthen a dynamic array, or let fewer blocks run at once.
+    is_fixed = table.sharing.has_dynamic_shared or intrinsics.GRID in table.sharing.barriers
+    spare = 0 if is_fixed else kernel.most_shared_bytes - shared - SHARED_ALIGNMENT
+    return Setup(device, shape[STREAM], table, *sizes, spare, arrays, marks, held)
 
 
 def prepare_checks(
@@ -72,6 +78,14 @@ def prepare_checks(
         each.marked(marks[each]) if type(each) is Argument else each for each in values.leaves
     ]
     return leaves, words, tuple(notes)
+
+
+def with_taken_memory(shape: Shape, setup: Setup) -> Shape:
+    """Adds the shared memory that the checks have taken to the launch's."""
+    if not setup.taken_shared_bytes:
+        return shape
+    total = shape[SHARED_BYTES] + SHARED_ALIGNMENT + setup.taken_shared_bytes
+    return (*shape[:SHARED_BYTES], total, *shape[STREAM:])
 
 
 def _arrays(value: object) -> Iterator[Argument]:

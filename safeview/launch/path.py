@@ -12,7 +12,7 @@ from ..interfaces.device import STREAM, Allocation, Device, Loaded, Shape, Start
 from ..runtime import ledger, observer, shutdown
 from . import plans
 from .builds import Kept, build_for
-from .checking import prepare_checks, set_up
+from .checking import prepare_checks, set_up, with_taken_memory
 from .description import ALL_LAUNCHES, ITS_STREAM, Launch
 from .plans import Plan
 from .staging import Staging
@@ -74,6 +74,7 @@ def prepare(launch: Launch) -> Prepared | None:
             setup = set_up(plan.device, kernel, kept.table, shape, values, held)
             leaves, check_words, notes = prepare_checks(launch.checks, setup, values)
             words, arrays = (*words, *check_words), kept.packer.pack_arrays(leaves)
+            shape = with_taken_memory(shape, setup)
         elif launch.pointees:
             words = launch.pointees.words(kept.table.limits)
         parameters = kept.packer.pack(arrays, leaves, words)

@@ -20,6 +20,8 @@ from .subscripts import is_update_at, subscript_in
 
 
 class SimulatedElement:
+    may_be_shared = False
+
     def __init__(
         self,
         frame: FrameType,

@@ -7,14 +7,15 @@ from ...abi import intrinsics
 from ...abi.sites import Sharing, SiteTable
 from ...core.faults import Fault, OtherAccess, Unchecked
 from ...interfaces.check import Check, Element, Finding, Rule, Setup, Thread, Value
-from . import cells, planning, rule, shadow, wording
+from . import cells, nearby, planning, rule, shadow, wording
 
 _TOO_MANY_BARRIERS = "races after this barrier, since a thread passes too many to count"
+_SHADOW, _MASKS = ("shadow", "format", "shared"), ("clock", "thread", "companion")
 
 
 class RaceCheck(Check[int]):
-    launch_words = ("shadow", "format", "shared")
-    thread_words = ("stamp", "watches_shared")
+    launch_words = (*_SHADOW, *_MASKS)
+    thread_words = ("stamp", "watches_shared", "shared_base")
     skips_private = True
     memory_words = rule.WARP_SIZE  # See `shadow.Lanes`.
     tag_bits = (
@@ -24,7 +25,7 @@ class RaceCheck(Check[int]):
     def prepare(self, setup: Setup) -> tuple[Sequence[int], int]:
         """Its note is the format of the launch's stamps."""
         words = planning.plan_shadow(setup)
-        return words, words[1]
+        return (*words, *nearby.masks(words[1])), words[1]
 
     def needs_memory(self, sharing: Sharing) -> bool:
         return intrinsics.WARP in sharing.barriers
@@ -33,6 +34,9 @@ class RaceCheck(Check[int]):
         given = map(thread.given, ("shadow", "format", "position"))
         thread.store("stamp", thread.run(shadow.begin, *given))
         thread.store("watches_shared", thread.may_race_in_shared())
+        has_shared = thread.sharing.narrowest_shared is not None and not thread.is_simulated
+        base = thread.run(nearby.clear, thread.given("shared")) if has_shared else 0
+        thread.store("shared_base", base)
         if self.needs_memory(thread.sharing):
             thread.run(shadow.forget_lanes, with_memory=True)
 
@@ -55,12 +59,18 @@ class RaceCheck(Check[int]):
             else:
                 now = thread.run(rule.stamp_of_look, own, number)
             size = element.size * (2 if element.kind == "c" else 1)
-            args = (*map(thread.given, self.launch_words), element.tag, element.address, size, now)
-            other = thread.run(visit, *args, apart=True, with_memory=True)
-            with thread.when(other):
-                thread.report(
-                    element, other, is_mild=thread.run(rule.is_same_value, other, now, form)
+            is_unsettled: Value = 1
+            if element.may_be_shared:
+                place = (thread.given("shared"), thread.load("shared_base"), element.address, size)
+                is_unsettled = thread.run(
+                    nearby.is_unsettled, *place, now, *map(thread.given, _MASKS)
                 )
+            with thread.when(is_unsettled, likely=not element.may_be_shared):
+                args = (*map(thread.given, _SHADOW), element.tag, element.address, size, now)
+                other = thread.run(visit, *args, apart=True, with_memory=True)
+                with thread.when(other):
+                    is_mild = thread.run(rule.is_same_value, other, now, form)
+                    thread.report(element, other, is_mild=is_mild)
 
     def after_barrier(self, thread: Thread, scope: str, lanes: Value) -> None:
         with thread.when(thread.given("shadow"), likely=True):

@@ -27,9 +27,13 @@ def plan_shadow(setup: Setup) -> tuple[int, int, int]:
         return 0, 0, 0
     plan, clocks = _Plan(setup), [CLOCKS[scope] for scope in sharing.barriers]
     form = rule.choose_format(len(sharing.accesses), setup.threads, setup.blocks, clocks)
-    if plan.cells and not form:
+    if not (plan.cells or plan.shared_word & shadow.IS_NEARBY):
+        return 0, form, plan.shared_word
+    if not form:
         setup.unchecked.append("races, in so large a launch of so large a kernel")
-    return plan.allocate() if plan.cells and form else 0, form, plan.shared_word
+        return 0, form, plan.shared_word
+    # Without cells in global memory, the address only says that the check is on.
+    return plan.allocate() if plan.cells else 1, form, plan.shared_word
 
 
 @dataclass
@@ -72,6 +76,10 @@ class _Plan:
     def _add_shared_memory(self, itemsize: int) -> None:
         shift = self._shift(itemsize)
         count = self._setup.shared_bytes >> shift
+        if (size := shadow.CELL_BYTES * count) <= self._setup.spare_shared_bytes:
+            self._setup.taken_shared_bytes = size
+            self.shared_word |= shift << shadow.SHARED_SHIFT_AT | shadow.IS_NEARBY
+            return
         slot_bits = (MOST_BYTES_FOR_BLOCKS // (shadow.CELL_BYTES * count)).bit_length() - 1
         self.shared_word |= (
             shift << shadow.SHARED_SHIFT_AT | slot_bits << shadow.SHARED_SLOT_BITS_AT

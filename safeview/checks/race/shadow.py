@@ -24,7 +24,8 @@ CELL_BYTES = 16
 UNWATCHED, SHIFT_AT = 1 << 15, 16
 CELL_AT, CELL_BITS = 29, 34
 # The launch word `shared` holds a block's shared bytes, their shift, and the bits of a slot number.
-SHARED_SHIFT_AT, SHARED_SLOT_BITS_AT = 24, 32
+# With IS_NEARBY it has no slot, since the cells follow those bytes.
+SHARED_SHIFT_AT, IS_NEARBY, SHARED_SLOT_BITS_AT = 24, 1 << 27, 32
 # For each lane of its warp, the warp time at which a thread last met that lane at a barrier.
 Lanes = MutableSequence[int]
 # Later than any warp time.
@@ -65,6 +66,8 @@ def visit(
             return 0
         shift = shared >> SHARED_SHIFT_AT & 7
         slot = rule.field(now, form, rule.BLOCK) & ~(-1 << (shared >> SHARED_SLOT_BITS_AT))
+        if shared & IS_NEARBY:
+            shadow, slot = machine.shared_base() + size_of_block, 0
         cell = slot * size_of_block + offset >> shift
         form = rule.for_shared_memory(form)
     return visit_cells(shadow + CELL_BYTES * cell, size >> shift, now, form, lanes)
@@ -119,7 +122,7 @@ def _write(cell: int, now: int, form: int, lanes: Lanes) -> int:
         writer = seen
     if writer and not rule.is_same_value(writer, now, form):
         return writer
-    readers = machine.load(cell, READERS)
+    readers = machine.load_anywhere(cell, READERS)
     other = _farthest_rival(readers, now, form, lanes)
     if other and not rule.is_same_value(other, now, form):
         return other
@@ -132,7 +135,7 @@ def _write(cell: int, now: int, form: int, lanes: Lanes) -> int:
 
 
 def _look(cell: int, now: int, form: int, lanes: Lanes) -> int:
-    readers, is_from_second_block = machine.load(cell, READERS), False
+    readers, is_from_second_block = machine.load_anywhere(cell, READERS), False
     # Two lanes stand for all that read a cell together, which would otherwise queue for it.
     leaves_stamp = machine.is_outer_lane(cell)
     while leaves_stamp:
@@ -151,7 +154,7 @@ def _look(cell: int, now: int, form: int, lanes: Lanes) -> int:
         if seen == readers:
             break
         readers = seen
-    writer = machine.load(cell, WRITER)
+    writer = machine.load_anywhere(cell, WRITER)
     while is_from_second_block and not rule.is_current(writer, now, form):
         seen = machine.swap_if(cell, WRITER, writer, now)
         writer = now if seen == writer else seen

@@ -34,6 +34,7 @@ class CudaKernel(Loaded):
         with driver.beside_captures():
             self._load(build.code)
         self.shared_bytes = driver.attribute_of(self.function, "SHARED_SIZE_BYTES")
+        self.most_shared_bytes = driver.device_attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN")
         self._registers = driver.attribute_of(self.function, "NUM_REGS")
 
     def dims_for(self, tasks: int, block: int, shared_bytes: int) -> tuple[int, ...]:

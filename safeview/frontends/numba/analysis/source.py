@@ -62,6 +62,30 @@ class SourceMap:
             elif op_of(definition) == "call":
                 variable = definition.func
 
+    def copies(self, func_ir: FunctionIr, variable: Var) -> list[tuple[Var, Any]]:
+        """The start of its lineage: the variable, and those that it is a plain copy of."""
+        found = []
+        for each, definition in self.lineage(func_ir, variable):
+            found.append((each, definition))
+            if not isinstance(definition, self._ir.Var):
+                break
+        return found
+
+    def declared_shape(self, func_ir: FunctionIr, call: Expr) -> list[int] | None:
+        """That of a shared or local array, if it is written as constants."""
+        ir = self._ir
+
+        def extents(variable: Var) -> list[Any]:
+            *_, (_, value) = self.copies(func_ir, variable)
+            if op_of(value) == "build_tuple":
+                return [each for item in value.items for each in extents(item)]
+            given = value.value if isinstance(value, ir.Const | ir.Global | ir.FreeVar) else None
+            return list(given) if isinstance(given, tuple) else [given]
+
+        shape = call.args[0] if call.args else dict(call.kws).get("shape")
+        found: list[Any] = extents(shape) if shape else [None]
+        return found if all(type(each) is int for each in found) else None
+
     def literal_items(self, func_ir: FunctionIr, index: Var, count: int) -> list[bool]:
         """For each item of a subscript, whether it is a number written right there."""
         definitions = self._temporary_definitions(func_ir, index)

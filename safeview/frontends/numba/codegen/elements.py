@@ -93,7 +93,9 @@ class Elements:
                 declaration=self._survey.declaration_of(touch.array),
                 is_update=position_of(lowering.loc) in self._updates,
             )
-            yield CompiledElement(lowering, touch, parts, tag, axes, site)
+            element = CompiledElement(lowering, touch, parts, tag, axes, site)
+            element.may_be_shared = self._writes.may_be_shared(touch.array)
+            yield element
 
     def _begin_thread(self) -> None:
         lowering, builder = self._lowering, self._lowering.words

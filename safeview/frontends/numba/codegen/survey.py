@@ -56,6 +56,8 @@ class Survey:
         self._declarations[id(statement.value)] = declaration
         sharing.declarations[declaration.place] = None
         if space == "shared":
+            shape = lowering.unit.source.declared_shape(lowering.func_ir, statement.value)
+            sharing.has_dynamic_shared |= not (shape and min(shape) > 0)
             size = self._itemsize(statement.target)
             sharing.narrowest_shared = min(size, sharing.narrowest_shared or size)
 

@@ -29,6 +29,8 @@ class Target(ABC):
     name: str
     # Its name in the table of patches.
     library: str
+    # Whether threads run in blocks, which have shared memory.
+    has_blocks = True
     # Whether an operation on whole arrays repeats an axis of one element, as NumPy does.
     stretches_axes = True
     # The code of each operation of `abi.machine`.

@@ -27,6 +27,11 @@ class Writes:
         # The positions of the arguments and slots, and SHARED.
         self.reached = frozenset[int]().union(*map(self._reached_by, statements))
 
+    def may_be_shared(self, array: Var) -> bool:
+        return self._lowering.program.target.has_blocks and bool(
+            self._sources[array.name] & self._shared
+        )
+
     def may_reach_shared_after(self, barrier: Statement | None) -> bool:
         """Whether a thread may write shared memory between this barrier and the block's next.
 
@@ -40,8 +45,9 @@ class Writes:
 
         def may_share(statement: Statement) -> bool:
             touches = () if id(statement) in own else self._touch_finder.touches(statement)
-            arrays = (self._sources[touch.array.name] for touch in touches)
-            return bool(self._helper(statement)) or any(each & self._shared for each in arrays)
+            return bool(self._helper(statement)) or any(
+                self.may_be_shared(t.array) for t in touches
+            )
 
         return self._follows(barrier, may_share)
 

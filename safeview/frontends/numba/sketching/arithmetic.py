@@ -94,9 +94,12 @@ class Arithmetic:
             return functools.reduce(functools.partial(step, function.__name__, result), numbers)
         if function is int and not others:
             return x
-        widths = {getattr(each, "bitwidth", None) for each in signature.args}
-        if widths != {result.bitwidth}:
-            return None
+        # The compilers widen the operands of a shift or a mask straight to the result's type.
+        is_bitwise = _BINARY.get(function) in ("shl", "shr", "and", "or", "xor")
+        for wanted, (found, _) in zip(signature.args, operands, strict=False):
+            is_own = is_bitwise and self._types.unliteral(wanted) == self._types.unliteral(found)
+            if getattr(wanted, "bitwidth", None) != result.bitwidth and not is_own:
+                return None
         if function in _BINARY:
             return step(_BINARY[function], result, x, *others)
         if function in (operator.pow, operator.ipow) and others == [2]:

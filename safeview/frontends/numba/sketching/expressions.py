@@ -3,7 +3,6 @@
 import inspect
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -119,7 +118,7 @@ class Expressions:
 
     def _next(self, variable: Var, iterator: Value, result: NumbaType) -> Value | None:
         """The turns are those of a `for` statement, unless the program has named the iterator."""
-        *_, (_, origin) = lineage = list(self._lineage(variable))
+        *_, (_, origin) = lineage = self._function.source.copies(self._finder.func_ir, variable)
         is_named = any(self._function.source.name(each.name) for each, _ in lineage)
         if is_named or op_of(origin) != "getiter":
             return None
@@ -178,8 +177,7 @@ class Expressions:
 
     def _declared(self, statement: Statement, space: str, result: NumbaType) -> Value | None:
         kernel, call = self._kernel, statement.value
-        given = call.args[0] if call.args else dict(call.kws).get("shape")
-        shape = self._constant_shape(given) if given else None
+        shape = self._function.source.declared_shape(self._finder.func_ir, call)
         if shape and min(shape) > 0:
             number = kernel.site(self._function, statement, space)
             root = FIRST_SHARED - number if space == "shared" else LOCAL
@@ -190,25 +188,6 @@ class Expressions:
         # numba-cuda-mlir takes an array whose size is no constant out of the dynamic memory.
         kernel.is_shared_size_known &= space != "shared"
         return None
-
-    def _constant_shape(self, variable: Var) -> list[int] | None:
-        *_, (_, value) = self._lineage(variable)
-        if op_of(value) == "build_tuple":
-            parts = list(map(self._constant_shape, value.items))
-            return None if None in parts else [n for each in parts for n in each or ()]
-        ir = self._finder.ir
-        given = value.value if isinstance(value, ir.Const | ir.Global | ir.FreeVar) else None
-        extents: list[Any] = list(given) if isinstance(given, tuple) else [given]
-        return extents if all(type(each) is int for each in extents) else None
-
-    def _lineage(self, variable: Var) -> list[tuple[Var, Any]]:
-        """The variable and those that it is a plain copy of, with their definitions."""
-        found = []
-        for each, definition in self._function.source.lineage(self._finder.func_ir, variable):
-            found.append((each, definition))
-            if not isinstance(definition, self._finder.ir.Var):
-                break
-        return found
 
 
 _PAIRS: dict[str | None, int] = {"pair_first": 0, "pair_second": 1}

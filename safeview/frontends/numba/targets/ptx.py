@@ -42,6 +42,10 @@ def _global_access(instruction: str, has_result: bool = True) -> Callable[..., W
 _store = _global_access(machine.PTX_STORE, has_result=False)
 
 
+def _in_shared(instruction: str) -> str:
+    return f"{{ .reg .b64 a; cvta.to.shared.u64 a, $1; {_OWN} {instruction}; }}"
+
+
 def _position(builder: Builder, given: Word) -> Word:
     earlier = builder.mul(rank(builder, "ctaid"), size(builder, "ntid"))
     return builder.add(earlier, rank(builder, "tid"))
@@ -89,6 +93,8 @@ _OPERATIONS: dict[str, Callable[..., Word | None]] = {
     **{name: _global_access(text) for name, text in machine.PTX_ACCESSES.items()},
     "peek": _instruction(f"{_OWN} ld.volatile.u32 $0, [$1];", "=r,l,~{memory}"),
     "store_shared": _instruction("st.u64 [$0], $1;", "l,l,~{memory}"),
+    "load_shared": _global_access(_in_shared("ld.volatile.shared.u64 $0, [a]")),
+    "swap_shared": _global_access(_in_shared("atom.shared.cas.b64 $0, [a], $2, $3")),
     "live_lanes": _instruction(_LIVE_LANES, "=r,l"),
     "is_outer_lane": _instruction(_IS_OUTER_LANE, "=r,l"),
     "shuffle": _instruction(_SHUFFLE, "=r,l,l,l"),

@@ -73,6 +73,7 @@ OPERATIONS: dict[str, Callable[..., Word | None]] = {
     "thread": lambda builder: None,
     "shared_base": lambda builder: None,
     "load": _load,
+    "load_anywhere": _load,
     "own_count": lambda builder, word: word,
     "store": _store,
     "fence": _fence,

@@ -52,6 +52,7 @@ class _Pipeline(compiler.Compiler):
 
 class CpuTarget(LlvmTarget):
     name = "CPU"
+    has_blocks = False
     operations = OPERATIONS
     library = patch_table.NUMBA
 
