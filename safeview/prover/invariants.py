@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .atoms import Atoms
-from .polynomials import Poly
+from .polynomials import ZERO, Poly
 
 _MOST_GUESSES, _MOST_VALUES = 40, 8
 # A counter that stays within these cannot overflow before the loop's own test has seen it.
@@ -68,7 +68,7 @@ class Guesses:
         earlier = {self._count.newest: self._count - 1}
         for turn in self._turns:
             for fact in turn.facts:
-                yield fact.replaced(counted).replaced(earlier) if self.steps else Poly({})
+                yield fact.replaced(counted).replaced(earlier) if self.steps else ZERO
                 yield from self._bounds_of_next(fact, turn)
             for gap in turn.nonzero:
                 yield from (gap, -gap)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from .integers import Integers
 from .paths import Path
-from .polynomials import ONE, Poly
+from .polynomials import ONE, ZERO, Poly
 from .sketch import OVERLAP, Input
 
 # An array is the position of one of the launch's values, or one of these. An UNTRACKED one is
@@ -94,13 +94,17 @@ class Owners:
             # A negative index would be the same element as another.
             if holds(path, index, 2**63 - 1 - index):
                 found |= dict(self._take_apart(index, path, (axis,)))
-        recipe = []
-        for atom in coordinates:
-            is_always_zero = atom not in found and holds(path, -Poly.atom(atom))
-            if atom not in found and not is_always_zero:
-                return None
-            recipe.append(found.get(atom))
-        return tuple(recipe)
+        recipe = tuple(found.get(atom) or self._only_value(atom, path) for atom in coordinates)
+        return None if None in recipe else recipe
+
+    def _only_value(self, atom: int, path: Path) -> Poly | None:
+        """What a coordinate must be here, as after `if thread == 0` or on an axis of size 1."""
+        coordinate = Poly.atom(atom)
+        bounds = (coordinate - fact for fact in path.facts.get(atom, ()))
+        for least in (*(each for each in bounds if each.is_launch_wide), ZERO):
+            if self._integers.holds(path, least - coordinate):
+                return least
+        return None
 
     def _take_apart(
         self, number: Poly, path: Path, steps: tuple[object, ...]
@@ -117,10 +121,8 @@ class Owners:
             high = (number - low).divided(base)
             if high is None or high.is_launch_wide:
                 continue
-            for shift in (
-                Poly({}),
-                Poly({m: c for m, c in low.terms.items() if m not in varying.terms}),
-            ):
+            fixed = Poly({m: c for m, c in low.terms.items() if m not in varying.terms})
+            for shift in (ZERO, fixed):
                 if self._integers.holds(path, low - shift, base - 1 - low + shift):
                     yield from self._take_apart(high, path, (*steps, shift, base, "quotient"))
                     yield from self._take_apart(low - shift, path, (*steps, shift, base, "rest"))

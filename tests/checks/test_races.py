@@ -466,13 +466,16 @@ def test_a_shadow_that_does_not_fit_is_listed_and_the_launch_goes_on(backend, mo
     assert only_fault(sv.for_each, 2, lambda i: view.store(0, i), checks="race").kind == "race"
 
 
-def test_only_written_arrays_have_a_shadow_of_16_bytes_an_element(backend, monkeypatch):
+def test_only_arrays_that_may_race_have_a_shadow_of_16_bytes_an_element(backend, monkeypatch):
     device, sizes = current_gpu() if backend.is_gpu else THE_CPU, []
     plain = device.allocate_zeroed
     monkeypatch.setattr(device, "allocate_zeroed", lambda n, s: sizes.append(n) or plain(n, s))
     source, counts = backend.zeros(1000), sv.viewer(backend.zeros(500))
     out = sv.viewer(backend.zeros(100, "f4"))
     sv.for_each(100, lambda i: out.store(i, counts.atomic_add(i, source[i])), checks="race")
+    assert sizes == []
+    order = backend.array(range(100))
+    sv.for_each(100, lambda i: out.store(order[i], counts.atomic_add(i, source[i])), checks="race")
     assert sizes == [1600]
 
 

@@ -114,6 +114,11 @@ class Program:
         return f"a{k}[{index}]"
 
     def _index(self):
+        if self._writes and self._draw.random() < 0.7:
+            # These give each thread its own element, in some launches or in all.
+            forms = ["i", "i + 1", "i + s", "i * 2 + (m & 1)", "i * s + t", "bx * n + tx", "n - i"]
+            forms += ["tx * s + bx", f"i + all * {self._term(0)}", f"i * 4 + {self._term(0)}", "tx"]
+            return f"({self._draw.choice(forms)})"
         return self._term(self._draw.choice([0, 1, 1, 2, 2]))
 
     def _define(self):

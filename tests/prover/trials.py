@@ -194,4 +194,4 @@ class Trial:
         words = [[number(dtype, False) for _ in range(8)] for dtype in ("i4", "u1")]
         self._data = [sv.DeviceVector(np.array(each)) for each in words]
         # Now and then two arrays overlap.
-        self._starts = [k * LARGEST * (draw.random() < 0.9) for k in range(ARRAYS)]
+        self._starts = [draw.choice([k * LARGEST] * 3 + [0, 1]) for k in range(ARRAYS)]
