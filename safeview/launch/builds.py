@@ -10,7 +10,7 @@ from ..core.problems import Failure, UnsupportedCompiler
 from ..core.settings import Checks
 from ..interfaces.build import Compiled
 from ..interfaces.device import Device, Grid, Loaded
-from ..interfaces.front_end import FrontEnd, Request
+from ..interfaces.front_end import FrontEnd, Function, Request
 from ..prover.conditions import Conditions, Facts
 from ..prover.proof import optional, prove_again
 from ..runtime import observer
@@ -71,6 +71,8 @@ class Variants:
         # The one with the fewest guards comes first.
         self.builds: list[Kept] = []
         self._proofs_left = MOST_PROOFS
+        # The kernel as the first build saw it. The program may since have changed a constant array.
+        self.function: Function | None = None
 
     @property
     def may_prove(self) -> bool:
@@ -87,7 +89,7 @@ class Variants:
         """Returns None if the launch needs another build."""
         guarded = None
         for kept in self.builds:
-            shape = kept.shape_of(grid, device)
+            shape = (*grid.dims, grid.shared_bytes) if grid.dims else kept.shape_of(grid, device)
             if kept.build.proof is None:
                 guarded = kept, shape
                 break
@@ -156,8 +158,13 @@ def build_for(
             if (variants or Variants()).may_prove:
                 shape = variants.builds[0].shape_of(grid, device) if variants else _likely(grid)
                 facts = Facts(shape, *known)
+            if variants and variants.function:
+                source = dataclasses.replace(request.source, function=variants.function)
+                request = dataclasses.replace(request, source=source)
             compiled = _compile(front_end, dataclasses.replace(request, facts=facts), family)
             variants = family.add(Kept(compiled, request.variant.checks), values)
+            if compiled.build.proof and not variants.function:
+                variants.function = front_end.storage().detached(request).source.function
         return variants, choice
 
 

@@ -21,7 +21,6 @@ from ..interfaces.device import Grid
 from ..interfaces.front_end import Space
 from ..runtime import observer
 from . import path, plans
-from .builds import build_for
 from .checking import ask_for
 from .description import ALL_LAUNCHES, NOTHING, Launch
 from .routing import prepare_simulator
@@ -97,11 +96,10 @@ def result_type(function: Callable[..., object]) -> NumbaType:
     """The type that a function of one index returns, in the compiler that `for_each` would use."""
     source = capture(function, code_of(function.__code__), {})
     grid, space, values = Grid((), 0, None, (), 1, BLOCK), Space(1, False, False), Values(source)
-    launch, device = Launch(NUMBA_FRONT_END, source, grid, NO_CHECKS, NOTHING), path.place(values)
-    launch.space, known = space, ((1, 0, 1, 1), values.leaves, values.extents, values.overlap)
+    launch = Launch(NUMBA_FRONT_END, source, grid, NO_CHECKS, NOTHING, space=space)
+    launch.indices = _space_words(1, "")
     try:
-        request = values.request(launch, device.architecture)
-        _, (kept, _) = build_for(NUMBA_FRONT_END, request, grid, device, known)
+        _, (kept, _) = plans.make(None, launch, values, path.place(values))
     except Failure as failure:
         raise failure.for_user(function.__name__) from failure.crash
     return kept.compiled.signature.return_type

@@ -11,7 +11,7 @@ from ..devices.placement import gpu_for
 from ..interfaces.device import STREAM, Allocation, Device, Loaded, Shape, Starter
 from ..runtime import ledger, observer, shutdown
 from . import plans
-from .builds import Kept, build_for
+from .builds import Kept
 from .checking import prepare_checks, set_up, with_taken_memory
 from .description import ALL_LAUNCHES, ITS_STREAM, Launch
 from .plans import Plan
@@ -45,39 +45,44 @@ def prepare(launch: Launch) -> Prepared | None:
     leaves, staging = source.values, None
     notes: tuple[tuple[str, Hashable], ...] = ()
     held: list[Allocation] = []
+    # All that the build and the parameters depend on, beside the plan and any numbers.
+    size = (grid.dims, grid.tasks, grid.block, grid.shared_bytes, words)
     try:
         choice = None
-        if plan is not None:
-            known = launch.known or (words, leaves, plan.extents, None)
-            choice = plan.variants.choose(grid, plan.device, known)
-        if plan is None or choice is None:
-            if (device := launch.device) is not None:
-                staging = Staging(
-                    device, grid.stream or 0, bool(compiler and compiler.uses_dlpack), held
-                )
-            values = Values(staging.stage(source) if staging else source)
-            device = device or place(values)
-            if grid.tasks == 0:
-                return None
-            leaves, owners = values.leaves, [memory.owner for _, memory in values.named_arrays]
-            known = launch.known or (words, leaves, values.extents, values.overlap)
-            request = values.request(launch, device.architecture)
-            variants, choice = build_for(launch.front_end, request, grid, device, known)
-            plan = plans.remember(key, Plan(launch, values, device, variants, choice[0]))
+        if plan is not None and (last := plan.last)[0] == size:
+            _, choice, kernel, parameters = last
+        else:
+            if plan is not None:
+                known = launch.known or (words, leaves, plan.extents, None)
+                choice = plan.variants.choose(grid, plan.device, known)
+            if plan is None or choice is None:
+                if (device := launch.device) is not None:
+                    uses_dlpack = bool(compiler and compiler.uses_dlpack)
+                    staging = Staging(device, grid.stream or 0, uses_dlpack, held)
+                values = Values(staging.stage(source) if staging else source)
+                device = device or place(values)
+                if grid.tasks == 0:
+                    return None
+                plan, choice = plans.make(key, launch, values, device)
+                leaves, owners = values.leaves, [memory.owner for _, memory in values.named_arrays]
+            kernel, parameters = choice[0].on(plan.device), b""
         kept, shape = choice
-        if not kept.is_announced:
-            kept.announce()
         stream, follower = plan.device.join_streams(source, owners, grid.stream, compiler)
-        kernel, arrays = kept.on(plan.device), plan.packed_arrays
         shape = (*shape, stream, *grid.cluster)
-        if launch.checks:
-            setup = set_up(plan.device, kernel, kept.table, shape, values, held)
-            leaves, check_words, notes = prepare_checks(launch.checks, setup, values)
-            words, arrays = (*words, *check_words), kept.packer.pack_arrays(leaves)
-            shape = with_taken_memory(shape, setup)
-        elif launch.pointees:
-            words = launch.pointees.words(kept.table.limits)
-        parameters = kept.packer.pack(arrays, leaves, words)
+        if not parameters:
+            arrays = plan.packed_arrays
+            if not kept.is_announced:
+                kept.announce()
+            if launch.checks:
+                setup = set_up(plan.device, kernel, kept.table, shape, values, held)
+                leaves, check_words, notes = prepare_checks(launch.checks, setup, values)
+                words, arrays = (*words, *check_words), kept.packer.pack_arrays(leaves)
+                shape = with_taken_memory(shape, setup)
+            elif launch.pointees:
+                words = launch.pointees.words(kept.table.limits)
+            parameters = kept.packer.pack(arrays, leaves, words)
+            if not (plan.has_numbers or launch.known):
+                plan.last = size, choice, kernel, parameters
     except BaseException:
         _free(held)
         raise

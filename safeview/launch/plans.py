@@ -12,12 +12,12 @@ from ..core.settings import checks_enabled
 from ..interfaces.build import SIMULATED
 from ..interfaces.device import Device
 from ..runtime import observer
-from .builds import Kept, Variants
+from .builds import Choice, Kept, Variants, build_for
 from .description import Launch
 from .values import Values
 
 MOST_PLANS = 1024
-_VIEWER, _INT, _NUMBER, _ARRAY, _OTHER = range(5)
+_VIEWER, _INT, _NUMBER, _NUMBAS, _ARRAY, _OTHER = range(6)
 
 
 class Plan:
@@ -32,6 +32,9 @@ class Plan:
         self.packed_arrays = kept.packer.pack_arrays(values.leaves)
         frozen = kept.build.frozen
         self.frozen = [(at, values.source.values[at]) for at in frozen] if frozen else ()
+        self.has_numbers = len(values.named_arrays) < len(values.leaves)
+        # Without numbers: the last launch's grid and index space, and all that followed from them.
+        self.last: tuple[Any, ...] = (None,)
 
 
 _plans: dict[Hashable, Plan] = {}
@@ -58,12 +61,17 @@ def look_up(launch: Launch) -> tuple[Hashable, Plan | None, list[object]]:
     value: Any
     for value in values:
         kind = type(value)
-        sort = _VIEWER if isinstance(value, View) else _sort_of(kind)  # type: ignore[arg-type]
+        sort = _sort_of(kind)  # type: ignore[arg-type]
         if sort == _VIEWER and (argument := value._argument).identity:
             parts.append(argument.identity)
             owners.append(argument.memory.owner)
         elif sort == _NUMBER or (sort == _INT and -(1 << 63) <= value < 1 << 63):
             parts.append(kind)
+        elif sort == _NUMBAS:  # As below, in less time.
+            parts.append(
+                (value.device_ctypes_pointer.value, value.shape, value.strides, value.dtype)
+            )
+            owners.append(value)
         elif sort == _ARRAY:
             try:
                 memory = describe(value)
@@ -85,17 +93,24 @@ def look_up(launch: Launch) -> tuple[Hashable, Plan | None, list[object]]:
     return key, plan, owners
 
 
-def remember(key: Hashable, plan: Plan) -> Plan:
-    if key is not None and plan.device.architecture != SIMULATED:
+def make(key: Hashable, launch: Launch, values: Values, device: Device) -> tuple[Plan, Choice]:
+    """Compiles if need be, and remembers the plan if there is a key."""
+    known = launch.known or (launch.indices, values.leaves, values.extents, values.overlap)
+    request = values.request(launch, device.architecture)
+    variants, choice = build_for(launch.front_end, request, launch.grid, device, known)
+    plan = Plan(launch, values, device, variants, choice[0])
+    if key is not None and device.architecture != SIMULATED:
         if len(_plans) >= MOST_PLANS:
             _plans.clear()
         _plans[key] = plan
-    return plan
+    return plan, choice
 
 
 @functools.lru_cache(256)
 def _sort_of(kind: type) -> int:
     is_staged = may_be_on_host(kind)
+    if issubclass(kind, View):
+        return _VIEWER
     if kind is int:
         return _INT
     # A duration's type does not give its unit.
@@ -104,4 +119,6 @@ def _sort_of(kind: type) -> int:
     ):
         return _NUMBER
     is_array = hasattr(kind, "__cuda_array_interface__")
-    return _ARRAY if is_array and not is_staged else _OTHER
+    if not is_array or is_staged:
+        return _OTHER
+    return _NUMBAS if hasattr(kind, "device_ctypes_pointer") else _ARRAY

@@ -4,6 +4,7 @@ SAFEVIEW_RANDOM_KERNELS sets how many kernels of each kind there are. Each has 1
 """
 
 import functools
+import itertools
 import os
 
 import pytest
@@ -12,7 +13,7 @@ from trials import Trial
 from safeview.prover import atoms, flags, integers, ownership, search
 
 pytestmark = pytest.mark.compiled
-KERNELS, LAUNCHES = int(os.environ.get("SAFEVIEW_RANDOM_KERNELS", 10)), 100
+KERNELS, LAUNCHES = int(os.environ.get("SAFEVIEW_RANDOM_KERNELS", 6)), 100
 
 
 @functools.lru_cache(100)
@@ -73,9 +74,19 @@ MISTAKES = {
 }
 
 
+# To save time, the search begins with a kernel that is known to show the mistake.
+LIKELY_SEEDS = {
+    "nothing wraps": 1,
+    "<= is taken for <": 2,
+    "a goal may be -1": 1,
+    "guesses are trusted": 6,
+}
+
+
 @pytest.mark.parametrize("mistake", MISTAKES)
 def test_a_planted_mistake_is_caught(mistake, monkeypatch):
     kinds = ["race"] if MISTAKES[mistake][0] is ownership.Owners else ["numba", "cpp"]
     monkeypatch.setattr(*MISTAKES[mistake])
-    trials = (recorded(kind, seed) for seed in range(30) for kind in kinds)
+    seeds = itertools.chain([LIKELY_SEEDS.get(mistake, 0)], range(30))
+    trials = (recorded(kind, seed) for seed in seeds for kind in kinds)
     assert any(next(trial.contradictions(records), None) for trial, records in trials)

@@ -1,16 +1,28 @@
 """Finds the loops that can run ahead of their guards, because they change no memory."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from ..nodes import Expr, Statement, Var
+from ..nodes import Expr, Statement, Var, op_of
 from .accesses import AccessFinder, is_ufunc
 
 # A larger loop has enough work to hide its guards, and its copy would double the compile time.
 MOST_ACCESSES = 32
 
-_PURE_FUNCTIONS = {*vars(math), "abs", "bool", "float", "int", "len", "max", "min", "round"}
+_PURE_FUNCTIONS = {
+    *vars(math),
+    "abs",
+    "bool",
+    "float",
+    "int",
+    "len",
+    "max",
+    "min",
+    "range",
+    "round",
+}
 _PURE_EXPRESSIONS = {
     *("binop", "build_tuple", "cast", "exhaust_iter", "getattr", "getitem", "inplace_binop"),
     *("iternext", "null", "pair_first", "pair_second", "static_getitem", "unary", "undef"),
@@ -35,6 +47,8 @@ def is_pure(
         return True
     if finder.unchecked(statement) or finder.elementwise(statement):
         return False
+    if value.op == "getiter":
+        return isinstance(finder.type_of(value.value), finder.types.RangeType)
     if value.op != "call":
         return value.op in _PURE_EXPRESSIONS
     if (known := of_helper(value)) is not None:
@@ -50,15 +64,47 @@ def is_pure(
 def find_pure_loops(
     finder: AccessFinder, of_helper: Callable[[Expr], bool | None]
 ) -> Iterator[CountedLoop]:
-    """The innermost loops over a `range` that can run on past a bad index, and be run again."""
+    """The outermost nests of loops over a `range` that can run on past a bad index, and again."""
     func_ir, loops = finder.func_ir, finder.cfg.loops()
-    for loop in loops.values():
-        steps = list(func_ir.blocks[loop.header].find_exprs("iternext"))
-        if len(steps) != 1 or len(loop.body & loops.keys()) > 1:
-            continue
-        if not isinstance(finder.type_of(steps[0].value), finder.types.RangeIteratorType):
+    taken: set[int] = set()
+    for loop in sorted(loops.values(), key=lambda each: (-len(each.body), each.header)):
+        iterators = [_range_iterator(finder, at) for at in loop.body & loops.keys()]
+        if loop.header in taken or (own := _range_iterator(finder, loop.header)) is None:
             continue
         statements = [s for label in loop.body for s in func_ir.blocks[label].body]
         count = sum(not a.whole for s in statements for a in finder.accesses(s))
-        if 0 < count <= MOST_ACCESSES and all(is_pure(finder, s, of_helper) for s in statements):
-            yield CountedLoop(loop.header, frozenset(loop.body), steps[0].value)
+        if not (
+            0 < count <= MOST_ACCESSES and all(is_pure(finder, s, of_helper) for s in statements)
+        ):
+            continue
+        # With a made-up value for a bound, an inner loop might as well never end.
+        read = _from_memory(finder, statements) if iterators[1:] else ()
+        if all(each is not None and each.name not in read for each in iterators):
+            taken |= loop.body
+            yield CountedLoop(loop.header, frozenset(loop.body), own)
+
+
+def _range_iterator(finder: AccessFinder, header: int) -> Var | None:
+    steps = list(finder.func_ir.blocks[header].find_exprs("iternext"))
+    iterator = steps[0].value if len(steps) == 1 else None
+    is_range = iterator and isinstance(finder.type_of(iterator), finder.types.RangeIteratorType)
+    return iterator if is_range else None
+
+
+def _from_memory(finder: AccessFinder, statements: list[Statement]) -> set[str]:
+    """The variables that an element or a call may flow into, or that a branch chooses for."""
+    assignments = [each for each in statements if isinstance(each, finder.ir.Assign)]
+    counts = Counter(each.target.name for each in assignments)
+    found = {name for name, count in counts.items() if count > 1}
+    for each in assignments:
+        is_element = finder.accesses(each) and not finder.is_array(each.target)
+        is_call = op_of(each.value) == "call" and finder.library_call(each)[0] is None
+        if is_element or is_call:
+            found.add(each.target.name)
+    while more := {
+        each.target.name
+        for each in assignments
+        if each.target.name not in found and any(v.name in found for v in each.list_vars())
+    }:
+        found |= more
+    return found
