@@ -18,7 +18,7 @@ import safeview as sv
 LAUNCHES = 400
 BLOCKS, THREADS = 128, 32
 SIZE = BLOCKS * THREADS
-_kernel = cuda.jit(saxpy)
+_kernel, _steps = cuda.jit(saxpy), itertools.count()
 
 
 def _microseconds(launch: Callable[[], None]) -> float:
@@ -30,18 +30,32 @@ def _microseconds(launch: Callable[[], None]) -> float:
     return (time.perf_counter() - start) / LAUNCHES * 1e6
 
 
-def _kernel_launch(mode: str) -> float:
-    x, y, out = (cuda.to_device(np.zeros(SIZE, "f4")) for _ in range(3))
-    with launching(mode, _kernel) as kernel:
-        return _microseconds(lambda: kernel[BLOCKS, THREADS](x, y, out))
+@cuda.jit
+def _shift(x, y, out, count, offset):
+    i = cuda.grid(1)
+    if i < count:
+        out[i] = x[i + offset] + y[i]
+
+
+def _kernel_launch(mode: str, changing: str = "") -> float:
+    arrays = [cuda.to_device(np.zeros(SIZE, "f4")) for _ in range(3)]
+    sizes = [SIZE - 1 - next(_steps) % (SIZE // 2) for _ in range(LAUNCHES + 1)]
+    if changing == "numbers":
+        calls = iter([(*arrays, size, SIZE - size) for size in sizes])
+    elif changing == "sizes":
+        calls = iter([[array[:size] for array in arrays] for size in sizes])
+    else:
+        calls = itertools.repeat(arrays)
+    with launching(mode, _shift if changing == "numbers" else _kernel) as kernel:
+        return _microseconds(lambda: kernel[BLOCKS, THREADS](*next(calls)))
 
 
 def _viewers() -> list[Any]:
     return [sv.DeviceVector(SIZE, "f4").viewer().name(name) for name in ("x", "y", "out")]
 
 
-def _saxpy(x: Any, y: Any, out: Any) -> None:
-    sv.for_each(SIZE, lambda i: out.store(i, 2 * x[i] + y[i]), sv.par_nosync)
+def _saxpy(x: Any, y: Any, out: Any, count: int = SIZE) -> None:
+    sv.for_each(count, lambda i: out.store(i, 2 * x[i] + y[i]), sv.par_nosync)
 
 
 def _scale(x: Any, y: Any, out: Any, gain: float) -> None:
@@ -51,20 +65,31 @@ def _scale(x: Any, y: Any, out: Any, gain: float) -> None:
 def for_each(samples: int) -> dict[str, list[float]]:
     """By what changes from launch to launch, the times of a plain launch and of a `for_each`."""
     x, y, out = _viewers()
-    steps = itertools.count()
-    new = iter([out.name(f"out {n}") for n in range((LAUNCHES + 1) * samples)])
+    sizes = (SIZE - n % SIZE for n in range((LAUNCHES + 1) * samples))
+    new = iter([(out.subview(0, size), size) for size in sizes])
     launches = {
         "three viewers": lambda: _saxpy(x, y, out),
-        "three viewers and a changing number": lambda: _scale(x, y, out, next(steps) / 2),
-        "three viewers, one of them new": lambda: _saxpy(x, y, next(new)),
+        "three viewers and a changing number": lambda: _scale(x, y, out, next(_steps) / 2),
+        "three viewers, one of a new size": lambda: _saxpy(x, y, *next(new)),
     }
     timers = [functools.partial(_microseconds, launch) for launch in launches.values()]
     plain, *times = medians([functools.partial(_kernel_launch, "unchecked"), *timers], samples)
     return {name: [plain, time] for name, time in zip(launches, times, strict=True)}
 
 
-def under_run(samples: int) -> list[float]:
-    return medians([functools.partial(_kernel_launch, m) for m in ("unchecked", "run")], samples)
+def under_run(samples: int) -> dict[str, list[float]]:
+    def times(changing: str) -> list[float]:
+        timers = [
+            functools.partial(_kernel_launch, mode, changing) for mode in ("unchecked", "run")
+        ]
+        return medians(timers, samples)
+
+    changes = {
+        "": "three arrays",
+        "numbers": "two changing numbers too",
+        "sizes": "three arrays of new sizes",
+    }
+    return {title: times(changing) for changing, title in changes.items()}
 
 
 def growth_in_kib(launches: int) -> int:

@@ -1,4 +1,4 @@
-"""Times kernels on the GPU. As a script, it prints the times that need a process of their own."""
+"""Times kernels on the GPU. As a script, it prints the unchecked times, for a sanitizer to slow."""
 
 import functools
 import json
@@ -11,11 +11,10 @@ from typing import Any
 import cupy
 from catalogue import MODULES, WORKLOADS
 from compiler import cuda
-from modes import MODES, PLAIN_ENVIRONMENT, launching, medians
+from modes import PLAIN_ENVIRONMENT, launching, medians
 from workloads import Workload
 
 import safeview as sv
-from safeview.libraries.compilers import MLIR
 
 
 def milliseconds(mode: str, kernel: Any, workload: Workload, launches: int = 5) -> float:
@@ -47,13 +46,6 @@ def compare(workload: Workload, modes: Sequence[str], samples: int) -> list[floa
     return medians([functools.partial(milliseconds, m, kernel, workload) for m in modes], samples)
 
 
-def with_mlir(scale: float, samples: int) -> dict[str, list[float]]:
-    """The times of each kernel in all modes, from a process that uses numba-cuda-mlir."""
-    command = [sys.executable, __file__, str(scale), str(samples), *WORKLOADS]
-    environment = PLAIN_ENVIRONMENT | {"SAFEVIEW_COMPILER": MLIR.name}
-    return json.loads(subprocess.check_output(command, env=environment))
-
-
 def under_sanitizer(tool: str, scale: float, names: Iterable[str]) -> dict[str, float]:
     """The time of each kernel under one of its tools; none if it is not installed, or fails."""
     if shutil.which("compute-sanitizer") is None:
@@ -61,7 +53,7 @@ def under_sanitizer(tool: str, scale: float, names: Iterable[str]) -> dict[str, 
     command = ["compute-sanitizer", f"--tool={tool}"]
     for module in MODULES:  # A kernel's mangled name contains that of its module.
         command += ["--kernel-name", f"kns={module.__name__}"]
-    command += ["--report-api-errors=no", sys.executable, __file__, str(scale), "0", *names]
+    command += ["--report-api-errors=no", sys.executable, __file__, str(scale), *names]
     done = subprocess.run(command, stdout=subprocess.PIPE, text=True, env=PLAIN_ENVIRONMENT)
     if done.returncode:
         print(f"compute-sanitizer failed, so it has no column:\n{done.stdout}", file=sys.stderr)
@@ -70,12 +62,9 @@ def under_sanitizer(tool: str, scale: float, names: Iterable[str]) -> dict[str, 
 
 
 if __name__ == "__main__":
-    times: dict[str, Any] = {}
-    scale, samples, *names = sys.argv[1:]
+    times = {}
+    scale, *names = sys.argv[1:]
     for name in names:
         workload = WORKLOADS[name](float(scale))
-        if int(samples):
-            times[name] = compare(workload, MODES, int(samples))
-        else:
-            times[name] = milliseconds("unchecked", cuda.jit(workload.kernel), workload, launches=1)
+        times[name] = milliseconds("unchecked", cuda.jit(workload.kernel), workload, launches=1)
     print(json.dumps(times))

@@ -5,7 +5,7 @@ import importlib.metadata
 import math
 import statistics
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numba
 
@@ -33,9 +33,25 @@ def timed_cells(times: Sequence[float]) -> list[str]:
     return [duration(times[0]), *(ratio(time / times[0]) for time in times[1:])]
 
 
-def mean_cells(rows: Sequence[Sequence[float]]) -> list[str]:
-    unchecked, *others = map(statistics.geometric_mean, zip(*rows, strict=True))
-    return ["", *(ratio(mean / unchecked) for mean in others)]
+def summary_rows(title: str, rows: Sequence[Sequence[float]]) -> None:
+    """A ratio below 1 counts as 1, so that gains do not hide losses."""
+    columns = list(
+        zip(*([max(time / each[0], 1) for time in each[1:]] for each in rows), strict=True)
+    )
+    for name, summarise in (("geometric mean", statistics.geometric_mean), ("worst", max)):
+        row(f"**{title}: {name}**", "", *(ratio(summarise(column)) for column in columns))
+
+
+def grouped_rows(measure: Callable[[str], Sequence[float]]) -> None:
+    from catalogue import GROUPS
+
+    rows = {}
+    for names in GROUPS.values():
+        for name in names:
+            rows[name] = measure(name)
+            timed_row(name, rows[name])
+    summary_rows("Held out", [rows[name] for name in GROUPS["held out"]])
+    summary_rows(f"All {len(rows)}", list(rows.values()))
 
 
 def timed_row(name: str, times: Sequence[float]) -> None:
@@ -49,48 +65,26 @@ def host(options: argparse.Namespace) -> None:
     heading("Host time", "Plain Numba, µs", "Ratio")
     for captures, times in host_times.for_each(options.samples).items():
         timed_row(f"`for_each` with {captures}", times)
-    timed_row("A launch under `safeview run`", host_times.under_run(options.samples))
+    for changes, times in host_times.under_run(options.samples).items():
+        timed_row(f"Under `safeview run`, with {changes}", times)
     print(f"\nHost memory grew by {growth} KiB over {options.launches:,} launches.")
 
 
 def kernels(options: argparse.Namespace) -> None:
     import kernel_times
-    from compiler import IS_MLIR
-    from modes import MODES
-    from workloads import MAIN, OTHERS
-
-    from safeview.libraries.compilers import MLIR, usable
-
-    sanitized = _sanitized("memcheck", options.scale, [*MAIN, *OTHERS], options)
-    has_both = MLIR in usable() and not IS_MLIR
-    of_mlir = kernel_times.with_mlir(options.scale, options.samples) if has_both else {}
-    titles = ["Unchecked, ms", "Checked", "`safeview run`"]
-    titles += ["compute-sanitizer"] * bool(sanitized)
-    titles += ["MLIR unchecked, ms", "MLIR checked", "MLIR `safeview run`"] * has_both
-    heading("Kernel", *titles)
-    for group in (MAIN, OTHERS):
-        rows = []
-        for name, build in group.items():
-            times = kernel_times.compare(build(options.scale), MODES, options.samples)
-            rows.append(times + ([sanitized[name]] if sanitized else []))
-            row(name, *timed_cells(rows[-1]), *(timed_cells(of_mlir[name]) if has_both else ()))
-        means = mean_cells([of_mlir[name] for name in group]) if has_both else ()
-        row(f"**Geometric mean of these {len(group)}**", *mean_cells(rows), *means)
-
-
-def optional_checks(options: argparse.Namespace) -> None:
-    import kernel_times
+    from catalogue import WORKLOADS
     from modes import OPTIONAL_CHECKS
-    from workloads import MAIN, OTHERS
 
-    heading("Optional checks", "Unchecked, ms", *(f"`{name}`" for name in OPTIONAL_CHECKS))
-    for group in (MAIN, OTHERS):
+    def measure(name: str) -> list[float]:
         # The turn after one that freed a large shadow is slow, so the last is thrown away.
-        rows, modes = [], ("unchecked", *OPTIONAL_CHECKS, "unchecked")
-        for name, build in group.items():
-            rows.append(kernel_times.compare(build(options.scale), modes, options.samples)[:-1])
-            timed_row(name, rows[-1])
-        row(f"**Geometric mean of these {len(group)}**", *mean_cells(rows))
+        modes = ("unchecked", "checked", "run", *OPTIONAL_CHECKS, "unchecked")
+        times = kernel_times.compare(WORKLOADS[name](options.scale), modes, options.samples)[:-1]
+        return times + ([sanitized[name]] if sanitized else [])
+
+    sanitized = _sanitized("memcheck", options.scale, WORKLOADS, options)
+    titles = ["`checked`", "`safeview run`", *(f"`{name}`" for name in OPTIONAL_CHECKS)]
+    heading("Kernel", "Unchecked, ms", *titles, *["compute-sanitizer"] * bool(sanitized))
+    grouped_rows(measure)
 
 
 def racecheck(options: argparse.Namespace) -> None:
@@ -100,13 +94,13 @@ def racecheck(options: argparse.Namespace) -> None:
     scale = options.scale * RACECHECK_SCALE
     if not (sanitized := _sanitized("racecheck", scale, MAIN, options)):
         return
-    heading("With less data", "Unchecked, ms", "`race`", "racecheck")
+    heading("With less data", "Unchecked, ms", "racecheck")
     rows = []
     for name, build in MAIN.items():
-        times = kernel_times.compare(build(scale), ("unchecked", "race"), options.samples)
+        times = kernel_times.compare(build(scale), ("unchecked",), options.samples)
         rows.append([*times, sanitized[name]])
         timed_row(name, rows[-1])
-    row("**Geometric mean**", *mean_cells(rows))
+    summary_rows(f"All {len(rows)}", rows)
 
 
 def _sanitized(
@@ -124,9 +118,8 @@ def compiling(options: argparse.Namespace) -> None:
     import compile_times
     from catalogue import WORKLOADS
 
-    heading("Compile time", "Unchecked, s", "Checked", "`safeview run`")
-    for name, build in WORKLOADS.items():
-        timed_row(name, compile_times.compare(build(1 / 64), samples=3))
+    heading("Compile time", "Unchecked, s", "`checked`", "`safeview run`")
+    grouped_rows(lambda name: compile_times.compare(WORKLOADS[name](1 / 64), samples=3))
     timed_row("200 accesses, 22 arrays", compile_times.compare(compile_times.large_workload(), 3))
 
 
@@ -156,14 +149,17 @@ def pointers(options: argparse.Namespace) -> None:
     import pointer_times
 
     slow = {} if options.no_sanitizer else pointer_times.under_sanitizer(options.scale)
-    for title, names in (("CUDA C++", pointer_times.CPP), ("Triton", pointer_times.TRITON)):
-        heading(title, "Unchecked, ms", "Checked", *["compute-sanitizer"] * bool(slow))
-        rows = []
-        for name in names:
-            times = pointer_times.compare(name, options.scale, options.samples)
-            rows.append([*times, slow[name]] if slow else times)
-            timed_row(name, rows[-1])
-        row("Geometric mean", *mean_cells(rows))
+
+    def measure(name: str) -> list[float]:
+        times = pointer_times.compare(name, options.scale, options.samples)
+        return [*times, slow[name]] if slow else times
+
+    titles = ["Unchecked, ms", "Checked", *["compute-sanitizer"] * bool(slow)]
+    heading("CUDA C++", *titles)
+    grouped_rows(measure)
+    heading("Triton", *titles)
+    for name in pointer_times.TRITON:
+        timed_row(name, measure(name))
     heading("Host time of a launch", "Unchecked, µs", "`checked`", "`safeview run`")
     for name, times in pointer_times.host_times(options.samples).items():
         row(name, *(duration(time) if time else "" for time in times))
@@ -173,7 +169,6 @@ def pointers(options: argparse.Namespace) -> None:
 TABLES = {
     "cpu": cpu,
     "algorithms": algorithms,
-    "checks": optional_checks,
     "racecheck": racecheck,
     "pointers": pointers,
     "host": host,

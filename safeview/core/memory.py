@@ -63,7 +63,7 @@ def reach_of(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) ->
 @functools.lru_cache(1024)
 def layout_of(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> str:
     """Numba's name for the order: C or F if contiguous, and A otherwise."""
-    if 0 in shape:
+    if 0 in shape or strides == (itemsize,):
         return "C"
     for layout, order in (("C", -1), ("F", 1)):
         axes = zip(shape, strides, c_strides(shape[::-order], itemsize)[::-order], strict=True)

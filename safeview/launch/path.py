@@ -99,7 +99,7 @@ def prepare(launch: Launch) -> Prepared | None:
             file,
             line,
             plan.names,
-            plan.rank,
+            launch.space.rank if launch.space else 0,
             owner,
             notes,
             launch.pointees,

@@ -1,47 +1,65 @@
-"""Remembers launches, so that one with the same arrays is not examined and packed again."""
+"""Remembers launches, so that one like an earlier one is not examined and packed again."""
 
 import functools
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..abi.arguments import View, may_be_on_host
+from ..abi.arguments import Argument, View, as_argument, may_be_on_host
+from ..abi.parameters import Packer
 from ..core.memory import describe
 from ..core.settings import checks_enabled
 from ..interfaces.build import SIMULATED
 from ..interfaces.device import Device
 from ..runtime import observer
-from .builds import Choice, Kept, Variants, build_for
+from .builds import Choice, Variants, build_for
 from .description import Launch
 from .values import Values
 
 MOST_PLANS = 1024
-_VIEWER, _INT, _NUMBER, _NUMBAS, _ARRAY, _OTHER = range(6)
+_INT, _NUMBER, _VIEWER, _NUMBAS, _ARRAY, _OTHER = range(6)
+# How many parts of a key come before those of the values.
+_SETTINGS = 5
 
 
+@dataclass(slots=True)
 class Plan:
     """What the launches of a function share while only their numbers change. It holds no array."""
 
-    def __init__(
-        self, launch: Launch, values: Values, device: Device, variants: Variants, kept: Kept
-    ) -> None:
-        self.device, self.names, self.is_checked = device, tuple(values.names), checks_enabled()
-        self.rank = launch.space.rank if launch.space else 0
-        self.variants, self.extents = variants, values.extents
-        self.packed_arrays = kept.packer.pack_arrays(values.leaves)
-        frozen = kept.build.frozen
-        self.frozen = [(at, values.source.values[at]) for at in frozen] if frozen else ()
-        self.has_numbers = len(values.named_arrays) < len(values.leaves)
-        # Without numbers: the last launch's grid and index space, and all that followed from them.
-        self.last: tuple[Any, ...] = (None,)
+    device: Device
+    variants: Variants
+    packer: Packer
+    is_checked: bool
+    # The position and the value of each number that is compiled in.
+    frozen: Sequence[tuple[int, object]]
+    has_numbers: bool
+    # The rest depend on the arrays. Each has an item for each value.
+    names: tuple[str | None, ...]
+    extents: Sequence[tuple[int, ...]]
+    packed_arrays: list[bytes]
+    # Without numbers: the last launch's grid and index space, and all that followed from them.
+    last: tuple[Any, ...] = (None,)
+
+    def with_arrays(self, leaves: Sequence[Any]) -> "Plan":
+        """The plan for other arrays of the same kinds."""
+        names: list[str | None] = [None] * len(leaves)
+        extents: list[tuple[int, ...]] = [()] * len(leaves)
+        for at, leaf in enumerate(leaves):
+            if type(leaf) is Argument:
+                names[at], extents[at] = leaf.name, leaf.memory.shape
+        shared = (self.device, self.variants, self.packer, self.is_checked, self.frozen)
+        arrays = self.packer.pack_arrays(leaves)
+        return Plan(*shared, self.has_numbers, tuple(names), extents, arrays)
 
 
+# By the very arrays of a launch, and by their kinds alone.
 _plans: dict[Hashable, Plan] = {}
 
 
 def look_up(launch: Launch) -> tuple[Hashable, Plan | None, list[object]]:
-    """A key, its plan if there is one, and the objects that own the arrays.
+    """A key for `make`, the plan if there is one, and the objects that own the arrays.
 
     There is no key unless all values are numbers or device arrays, and no optional check is on.
     """
@@ -68,9 +86,8 @@ def look_up(launch: Launch) -> tuple[Hashable, Plan | None, list[object]]:
         elif sort == _NUMBER or (sort == _INT and -(1 << 63) <= value < 1 << 63):
             parts.append(kind)
         elif sort == _NUMBAS:  # As below, in less time.
-            parts.append(
-                (value.device_ctypes_pointer.value, value.shape, value.strides, value.dtype)
-            )
+            address = value.device_ctypes_pointer.value
+            parts.append((address, value.shape, value.strides, value.dtype))
             owners.append(value)
         elif sort == _ARRAY:
             try:
@@ -84,7 +101,7 @@ def look_up(launch: Launch) -> tuple[Hashable, Plan | None, list[object]]:
         else:
             return None, None, owners
     key = tuple(parts)
-    plan = _plans.get(key)
+    plan = _plans.get(key) or _adapt(key, values)
     if plan is None or not (plan.device is launch.device or plan.device.is_current()):
         return key, None, owners
     for position, number in plan.frozen:
@@ -93,17 +110,49 @@ def look_up(launch: Launch) -> tuple[Hashable, Plan | None, list[object]]:
     return key, plan, owners
 
 
-def make(key: Hashable, launch: Launch, values: Values, device: Device) -> tuple[Plan, Choice]:
+def make(key: Any, launch: Launch, values: Values, device: Device) -> tuple[Plan, Choice]:
     """Compiles if need be, and remembers the plan if there is a key."""
-    known = launch.known or (launch.indices, values.leaves, values.extents, values.overlap)
+    leaves = values.leaves
+    known = launch.known or (launch.indices, leaves, values.extents, values.overlap)
     request = values.request(launch, device.architecture)
     variants, choice = build_for(launch.front_end, request, launch.grid, device, known)
-    plan = Plan(launch, values, device, variants, choice[0])
+    kept, has_numbers = choice[0], len(values.named_arrays) < len(leaves)
+    frozen = [(at, values.source.values[at]) for at in kept.build.frozen]
+    arrays = (tuple(values.names), values.extents, kept.packer.pack_arrays(leaves))
+    plan = Plan(device, variants, kept.packer, checks_enabled(), frozen, has_numbers, *arrays)
     if key is not None and device.architecture != SIMULATED:
-        if len(_plans) >= MOST_PLANS:
-            _plans.clear()
-        _plans[key] = plan
+        _keep(key, plan)
+        _keep(_key_of_kinds(key, leaves), plan)
     return plan, choice
+
+
+def _adapt(key: tuple[object, ...], values: Sequence[Any]) -> Plan | None:
+    """Makes a plan out of one for other arrays, which may have had other sizes."""
+    try:
+        leaves = [v if _sort_of(type(v)) < _VIEWER else as_argument(v) for v in values]  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return None
+    similar = _plans.get(_key_of_kinds(key, leaves))
+    return similar and _keep(key, similar.with_arrays(leaves))
+
+
+def _key_of_kinds(key: tuple[object, ...], leaves: Sequence[Any]) -> tuple[object, ...]:
+    # A suppression may go by a viewer's name, and the device follows from where the arrays are.
+    has_rules = bool(observer.current.suppressions)
+    kinds = [
+        (each.kind, has_rules and each.name, each.memory.device, type(each.memory.owner))
+        if type(each) is Argument
+        else type(each)
+        for each in leaves
+    ]
+    return key[:_SETTINGS], *kinds
+
+
+def _keep(key: Hashable, plan: Plan) -> Plan:
+    if len(_plans) >= MOST_PLANS:
+        _plans.clear()
+    _plans[key] = plan
+    return plan
 
 
 @functools.lru_cache(256)
@@ -118,7 +167,6 @@ def _sort_of(kind: type) -> int:
         issubclass(kind, np.number) and kind is not np.timedelta64
     ):
         return _NUMBER
-    is_array = hasattr(kind, "__cuda_array_interface__")
-    if not is_array or is_staged:
+    if not hasattr(kind, "__cuda_array_interface__") or is_staged:
         return _OTHER
     return _NUMBAS if hasattr(kind, "device_ctypes_pointer") else _ARRAY

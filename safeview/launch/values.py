@@ -46,9 +46,7 @@ class Values:
     def overlap(self, one: int, other: int) -> bool:
         """As in `Facts`."""
         first, second = (as_argument(self.leaves[at]).memory for at in (one, other))
-        if one == other:
-            return may_overlap_itself(first)
-        return max(first.span[0], second.span[0]) < min(first.span[1], second.span[1])
+        return may_overlap_itself(first) if one == other else first.may_overlap(second)
 
     def _add(self, value: object, spelling: str) -> object:
         if isinstance(value, tuple):

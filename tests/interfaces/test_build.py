@@ -17,7 +17,8 @@ pytestmark = pytest.mark.compiled
 
 class OnlyOurData(pickle.Unpickler):
     def find_class(self, module, name):
-        assert module.startswith(("safeview.abi.", "safeview.core.", "safeview.interfaces."))
+        layers = ("abi", "core", "interfaces", "prover")
+        assert module.startswith(tuple(f"safeview.{layer}." for layer in layers))
         return super().find_class(module, name)
 
 

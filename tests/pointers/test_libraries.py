@@ -315,7 +315,7 @@ def test_triton_with_autotuning(tmp_path):
     pytest.importorskip("triton")
     source = """
     add[grid](Tensor(x[:990]), Tensor(y), Tensor(out), 1000)
-    print(out.get()[[1, 989, 999]])
+    print(out.get()[[1, 987, 999]])
 
     @triton.jit(debug=True)
     def positive(x):
@@ -328,7 +328,7 @@ def test_triton_with_autotuning(tmp_path):
     assert (fault["array"], fault["kernel"], fault["function"]) == ("x", "add", "fetch")
     assert (fault["index"], fault["line"], fault["related"][0]["line"]) == ([990], line, call)
     assert (assertion["message"], assertion["threads"]) == ("assertion failed: not positive", 1)
-    assert (result.stdout, result.notes) == ("[   2. 1978.  999.]\n", [])
+    assert (result.stdout, result.notes) == ("[   2. 1974.  999.]\n", [])
     cached = (tmp_path / "TRITON_cache").glob("*/add.*")
     assert not any(b"safeview_" in path.read_bytes() for path in cached)
 

@@ -200,12 +200,12 @@ def test_forall_is_proved_for_the_block_that_the_driver_picks(made):
 
 
 def test_a_recursive_helper_keeps_its_guards(backend, made):
-    a = backend.zeros(4)
+    a = backend.zeros(1)
 
     def walk(at):
-        return a[at] if at > 3 else a[at] + walk(at + 1)
+        return a[at] if at > 0 else a[at] + walk(at + 1)
 
-    assert only_fault(sv.for_each, 1, lambda i: walk(i)).index == (4,)
+    assert only_fault(sv.for_each, 1, lambda i: walk(i)).index == (1,)
 
 
 def test_a_bug_in_the_prover_costs_only_the_proof(backend, monkeypatch):

@@ -39,7 +39,7 @@ def test_what_it_lacks_is_no_fault(tmp_path):
     result = run_program(tmp_path, source, **SIMULATOR)
     assert "cuda.shfl_sync needs a GPU" in result.stderr
     assert (result.returncode, result.report["faults"]) == (1, [])
-    assert result.report["checked"] == {"launches": 0, "kernels": 0, "sites": 0}
+    assert result.report["checked"] == {"launches": 0, "kernels": 0, "sites": 0, "proved": 0}
     (aborted,) = result.report["unchecked"]
     assert aborted["note"] == "the rest of an aborted launch (NotImplementedError)"
 

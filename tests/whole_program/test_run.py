@@ -44,7 +44,7 @@ def test_the_report_of_a_clean_run(tmp_path):
     assert result.report == {
         "version": 1,
         "faults": [],
-        "checked": {"launches": 2, "kernels": 1, "sites": 1},
+        "checked": {"launches": 2, "kernels": 1, "sites": 1, "proved": 1},
         "unchecked": [],
         "suppressed": 0,
         "dropped": 0,
@@ -233,7 +233,7 @@ def test_child_processes(tmp_path, method):
         """
     result = run_program(tmp_path, source)
     assert (result.returncode, fields(result, "threads")) == (1, [(6,)])
-    assert result.report["checked"] == {"launches": 4, "kernels": 1, "sites": 1}
+    assert result.report["checked"] == {"launches": 4, "kernels": 1, "sites": 1, "proved": 0}
 
 
 def test_a_report_for_each_rank(tmp_path):

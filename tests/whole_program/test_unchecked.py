@@ -203,7 +203,7 @@ def test_the_kernels_of_triton_and_cuda_core(tmp_path):
 def test_a_program_that_turns_the_checks_off(tmp_path):
     result = run_program(tmp_path, "os.environ['SAFEVIEW'] = 'off'; fill[1, 1](np.zeros(1))")
     assert listed(result) == [("the whole kernel (its process has SAFEVIEW=off)", "fill")]
-    assert result.report["checked"] == {"launches": 0, "kernels": 0, "sites": 0}
+    assert result.report["checked"] == {"launches": 0, "kernels": 0, "sites": 0, "proved": 0}
 
 
 def test_a_module_that_only_shares_a_librarys_name(tmp_path):

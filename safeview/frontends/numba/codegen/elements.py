@@ -127,11 +127,19 @@ class Elements:
 
     def _may_race_in_shared(self) -> Word:
         """The threads vote, since in a faulty kernel they may be at different barriers."""
-        builder, barrier, writes = self._lowering.words, self._barrier, self._writes
-        answers = (writes.may_reach_shared_after(barrier), writes.may_share_after(barrier))
-        votes = [builder.word(int(each)) for each in answers]
-        if barrier is not None:
-            votes = list(map(builder.barrier_count, votes))
+        lowering, builder, votes = self._lowering, self._lowering.words, []
+        barriers = [
+            s for s in lowering.statements if self._survey.barrier_scope(s) == intrinsics.BLOCK
+        ]
+        has_all = lowering.unit.twin is lowering.program.root and not any(
+            helper.effects.orders for _, helper in lowering.unit.calls()
+        )
+        for question in (self._writes.may_reach_shared_after, self._writes.may_share_after):
+            answer = builder.word(int(question(self._barrier)))
+            is_agreed = self._barrier is None or (
+                has_all and len(set(map(question, barriers))) == 1
+            )
+            votes.append(answer if is_agreed else builder.barrier_count(answer))
         return builder.mul(*votes)
 
     def _visit(self, touch: Touch, is_private: bool) -> None:
