@@ -1,8 +1,10 @@
 """Keeps each build that a front end has compiled, and chooses one whose proof covers a launch."""
 
+import contextlib
 import dataclasses
+import os
 import threading
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from ..abi.parameters import Packer
@@ -180,11 +182,26 @@ def _compile(front_end: FrontEnd, request: Request, family: _Family) -> Compiled
     if family.failure and request.variant.is_implicit:
         raise family.failure.with_traceback(None)
     try:
-        disk = StoredBuilds(front_end, request)
-        return disk.load() or disk.store(lambda: front_end.compile(request, family.state[0]))
+        with _working_folder():
+            disk = StoredBuilds(front_end, request)
+            return disk.load() or disk.store(lambda: front_end.compile(request, family.state[0]))
     except UnsupportedCompiler:
         raise
     except Exception as error:
         # Only its text is kept, since its traceback holds this launch's arrays.
         family.failure = Failure(str(error) or type(error).__name__, [], None)
         raise
+
+
+@contextlib.contextmanager
+def _working_folder() -> Iterator[None]:
+    """Numba cannot compile without one, and a program may remove it after its first launches."""
+    with contextlib.ExitStack() as undo:
+        try:
+            os.getcwd()
+        except FileNotFoundError:
+            removed = os.open(os.curdir, os.O_PATH)
+            undo.callback(os.close, removed)
+            undo.callback(os.fchdir, removed)
+            os.chdir("/proc")  # Other threads cannot make files here either.
+        yield
