@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-COLOURS = ("#0072b2", "#56b4e9", "#d55e00", "#009e73", "#cc79a7", "#000000")
+COLOURS = ("#0072b2", "#56b4e9", "#d55e00", "#009e73", "#cc79a7", "#000000", "#e69f00")
 
 
 def read_table() -> tuple[list[str], dict[str, list[float]]]:
@@ -24,7 +24,7 @@ def main() -> None:
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "safeview"})
     figure, axes = plt.subplots(figsize=(8, 8.5), layout="constrained")
     columns = np.transpose(list(ratios.values()))
-    for tool, column, colour, marker in zip(tools, columns, COLOURS, "oxsD+.", strict=False):
+    for tool, column, colour, marker in zip(tools, columns, COLOURS, "oxsD+.^", strict=False):
         axes.plot(column, list(ratios), marker, color=colour, label=tool)
     axes.axvline(1, color="black", linewidth=0.8)
     axes.set_xscale("log")

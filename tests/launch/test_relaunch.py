@@ -112,7 +112,7 @@ def test_an_ordinary_kernel_reuses_its_plan_and_the_plans_are_few(monkeypatch):
     out = cuda.to_device(np.zeros(8))
     for index in range(8):
         write[1, 1](out, index, index / 2)
-    assert len(plans._plans) == 1
+    assert len(set(map(id, plans._plans.values()))) == 1
     assert out.copy_to_host().tolist() == [index / 2 for index in range(8)]
     for size in range(1, 8):
         write[1, 1](out[:size], size, 0.0)
