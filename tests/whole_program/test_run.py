@@ -49,7 +49,10 @@ def test_the_report_of_a_clean_run(tmp_path):
         "suppressed": 0,
         "dropped": 0,
     }
-    assert "no faults; checked 2 launches, 1 kernel and 1 access site (1 proved in bounds)\n" in result.stderr
+    assert (
+        "no faults; checked 2 launches, 1 kernel and 1 access site (1 proved in bounds)\n"
+        in result.stderr
+    )
 
 
 def test_require_checked(tmp_path):
