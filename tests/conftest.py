@@ -11,7 +11,7 @@ import safeview as sv
 from safeview.core.settings import uses_simulator
 from safeview.devices.placement import current_gpu
 from safeview.devices.selection import uses_gpu, uses_virtual_gpu
-from safeview.launch import path
+from safeview.launch import builds, path
 
 pytest_plugins = ["pytester", "safeview.pytest_plugin"]
 
@@ -74,3 +74,16 @@ def launch():
         sv.synchronize()
 
     return run
+
+
+@pytest.fixture
+def made(monkeypatch):
+    """The builds that are compiled."""
+    found, plain = [], builds._compile
+
+    def note(*args):
+        found.append((compiled := plain(*args)).build)
+        return compiled
+
+    monkeypatch.setattr(builds, "_compile", note)
+    return found

@@ -42,6 +42,8 @@ class Atom:
     cases: Sequence[Case] = ()
     # Integers that are not negative, of whose bits it is made.
     bits_of: Sequence[Poly] = ()
+    # A dividend and a constant divisor, if it is their quotient.
+    quotient_of: tuple[Poly, Poly] | None = None
     # If the host knows it: its value in this launch, and how it gets that.
     value: int = 0
     origin: Input | tuple[str, tuple[Poly, ...]] | None = None

@@ -1,5 +1,6 @@
 """The sketch's arithmetic, on polynomials that equal the real values modulo 2**bits."""
 
+import math
 from collections.abc import Sequence
 
 from .atoms import Case, Interval, quotients
@@ -8,6 +9,10 @@ from .polynomials import ONE, ZERO, Poly
 from .search import STEPS_FOR_A_GUESS, Search
 
 _MOST_TERMS, _HIGHEST_DEGREE = 24, 6
+# A shift by at least this much may take the upper half of a product.
+_UPPER_HALF = 2**16
+# One by at least this much may take the sign.
+_SIGN = 2**31
 _BITWISE = {"and": int.__and__, "or": int.__or__, "xor": int.__xor__}
 
 
@@ -20,7 +25,6 @@ class Integers:
         self.search, self.atoms = search, search.atoms
         # While this is set, every claim is taken on trust. The results are then only guesses.
         self.is_guessing = False
-        self._quotients: set[int] = set()
 
     def holds(self, path: Path, *goals: Poly) -> bool:
         return self.is_guessing or self.search.holds(path, *goals)
@@ -50,8 +54,6 @@ class Integers:
         return path.memo[key]
 
     def apply(self, op: str, path: Path, x: Poly, y: Poly, bits: int, signed: bool) -> Poly:
-        if op == "sub":
-            self._notice_remainder(path, x, y)
         if op in ("add", "sub"):
             return self._if_small(x + y if op == "add" else x - y)
         if op == "mul":
@@ -73,14 +75,6 @@ class Integers:
             self.atoms.all[number].cases = cases
         return results
 
-    def _notice_remainder(self, path: Path, x: Poly, y: Poly) -> None:
-        """A compiler divides by a constant with a product and a shift, and then subtracts."""
-        if y.newest in self._quotients and len(y.terms) == 1 and not self.is_guessing:
-            bounds = (x - y, y - x + y.stride - 1)
-            if y.stride > 1 and self.soon_holds(path, *bounds):
-                for each in bounds:
-                    self.search.learn(path, each, 0)
-
     def _if_small(self, x: Poly) -> Poly:
         is_large = len(x.terms) > _MOST_TERMS or any(
             len(m) > _HIGHEST_DEGREE or c.bit_length() > 128 for m, c in x.terms.items()
@@ -97,7 +91,7 @@ class Integers:
                 return None
             if op == "shl":
                 return self._if_small(x * y)
-            return self._floor(path, self.read(path, x, bits, signed), y)
+            return self._shifted(path, self.read(path, x, bits, signed), y)
         x, y = self.read(path, x, bits, signed), self.read(path, y, bits, signed)
         if op in ("min", "max"):
             return self._extreme(op, x, y)
@@ -109,6 +103,25 @@ class Integers:
         if op in ("div", "floordiv"):
             return quotient
         return self._if_small(x - quotient * y)
+
+    def _shifted(self, path: Path, x: Poly, y: Poly) -> Poly:
+        """A compiler divides by a constant with a product and shifts. This finds the division."""
+        if y.constant is None:
+            return self._floor(path, x, y)
+        if not x.is_launch_wide and (inner := self.atoms.all[x.newest].quotient_of):
+            (dividend, divisor), (factor, rest) = inner, x.split()
+            if factor == ONE and divisor.offset >= _UPPER_HALF:
+                x, y = dividend + rest * divisor, y * divisor
+        if y.offset < _UPPER_HALF or (reciprocal := math.gcd(x.stride, x.offset)) == 0:
+            return self._floor(path, x, y)
+        # A reciprocal is rounded up, and its error must not add up to a whole step.
+        divisor, number = Poly.of(-(-y.offset // reciprocal)), x.divided(ONE * reciprocal) or ZERO
+        error = reciprocal * divisor.offset - y.offset
+        if 0 < error < divisor.offset and self.holds(path, number, y - 1 - number * error):
+            x, y = number, divisor
+        if y.offset >= _SIGN and not self.is_guessing and self.soon_holds(path, x, y - 1 - x):
+            return ZERO
+        return self._floor(path, x, y)
 
     def _floor(self, path: Path, x: Poly, y: Poly) -> Poly:
         """`y` is positive."""
@@ -123,9 +136,9 @@ class Integers:
             return ZERO  # As when a shift takes the sign of a number that is not negative.
         if (key := ("floor", x, y)) not in path.memo:
             quotient = path.memo[key] = self.atoms.new(low, high)
-            self._quotients.add(quotient.newest)
-            rest = x - quotient * y
-            self.atoms.all[quotient.newest].facts += [rest.tightened(), (y - 1 - rest).tightened()]
+            atom, rest = self.atoms.all[quotient.newest], x - quotient * y
+            atom.quotient_of = None if y.constant is None else (x, y)
+            atom.facts += [rest.tightened(), (y - 1 - rest).tightened()]
         return path.memo[key]
 
     def _power_of_two(self, path: Path, count: Poly, bits: int) -> Poly:

@@ -121,9 +121,9 @@ class Search:
         self, goal: Poly, factor: Poly, fact: Poly, path: Path, depth: int
     ) -> Iterator[Needs]:
         """Takes away as much of the fact as cancels the newest atom, which `factor` multiplies."""
-        if fact.offset >= _HUGE and not self._is_about_limits:
-            return
         other, rest = fact.split()
+        if fact.offset >= _HUGE * abs(other.constant or 1) and not self._is_about_limits:
+            return
         if (
             other.newest == fact.newest
             or self._certain_sign(other) * self._certain_sign(factor) < 0

@@ -15,19 +15,6 @@ from safeview.runtime import observer
 pytestmark = pytest.mark.compiled
 
 
-@pytest.fixture
-def made(monkeypatch):
-    """The builds that are compiled."""
-    found, plain = [], builds._compile
-
-    def note(*args):
-        found.append((compiled := plain(*args)).build)
-        return compiled
-
-    monkeypatch.setattr(builds, "_compile", note)
-    return found
-
-
 def guarded(build):
     return {site.array for site in build.table.guarded}
 
