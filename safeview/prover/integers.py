@@ -94,7 +94,7 @@ class Integers:
             return self._shifted(path, self.read(path, x, bits, signed), y)
         x, y = self.read(path, x, bits, signed), self.read(path, y, bits, signed)
         if op in ("min", "max"):
-            return self._extreme(op, x, y)
+            return self._extreme(op, path, x, y)
         if y == ZERO or not self.holds(path, y - 1):
             return None
         if op in ("div", "rem") and not self.holds(path, x):
@@ -159,12 +159,26 @@ class Integers:
             path.memo[key] = self.atoms.new(1, 1 << most)
         return path.memo[key]
 
-    def _extreme(self, op: str, x: Poly, y: Poly) -> Poly:
-        pick, sign = (min, 1) if op == "min" else (max, -1)
+    def _extreme(self, op: str, path: Path, x: Poly, y: Poly) -> Poly:
+        sign = 1 if op == "min" else -1
         x_wins = (y - x) * sign
         low, high = self.atoms.interval(x_wins)
         if low >= 0 or high <= 0:
             return x if low >= 0 else y
+        # To count a loop's turns, a compiler writes `min(x, y)` again as `~max(~x, ~y)`.
+        # Both have one *lead*: how far `x` is ahead, or 0 if it is not.
+        if (lead := path.memo.get(("lead", x_wins))) is not None:
+            same = y - lead * sign
+            if sum(map(bool, same.terms)) == 1:
+                return same
+        result = self._new_extreme(op, x, y)
+        path.memo["lead", x_wins] = (y - result) * sign
+        path.memo["lead", -x_wins] = (x - result) * sign
+        return result
+
+    def _new_extreme(self, op: str, x: Poly, y: Poly) -> Poly:
+        pick, sign = (min, 1) if op == "min" else (max, -1)
+        x_wins = (y - x) * sign
         lows, highs = zip(self.atoms.interval(x), self.atoms.interval(y), strict=True)
         if x.is_launch_wide and y.is_launch_wide:
             return self.atoms.derived(op, x, y, within=(pick(lows), pick(highs)))
@@ -218,6 +232,8 @@ class Integers:
         if 0 <= mask < unit:
             known = x.offset % unit
             return (ZERO if op == "and" else x - known) + _BITWISE[op](known, mask)
+        if op == "xor" and mask > 0 and not mask & mask + 1 and self.soon_holds(path, x, mask - x):
+            return -x + mask
         first = _lowest_bit(mask)
         end = mask + first
         if op != "and" or end & end - 1 or end < 0:  # The mask must be one run of bits.

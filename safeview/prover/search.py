@@ -78,6 +78,8 @@ class Search:
         if low >= 0:
             return _NOTHING
         if goal.is_launch_wide:
+            if goal.tightened() in path.facts.get(NO_ATOM, ()):
+                return _NOTHING
             return frozenset([goal]) if self.atoms.value(goal) >= 0 else None
         is_too_much = depth > _DEEPEST or len(goal.terms) > _MOST_TERMS
         if high < 0 or is_too_much or self._steps_left <= 0:

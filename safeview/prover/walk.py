@@ -163,10 +163,15 @@ class Walk:
             elif None not in others:
                 differing.append(name)
         facts = [state.path.facts_since(ancestor) for state in states] if differing else []
+        zeros = [[fact for fact in known if -fact in known] for known in facts]
         numbers = []
         for name in sorted(differing):
-            if all(isinstance(state.values[name], Poly) for state in states):
-                numbers.append(name)
+            sides = [each for state in states if isinstance(each := state.values[name], Poly)]
+            if len(sides) == len(states):
+                if (common := _common_value(sides, zeros)) is None:
+                    numbers.append(name)
+                else:
+                    values[name] = common
                 continue
             flags = [(state.flag(name), state.path) for state in states]
             known = [(flag, self.flags.known(path, flag)) for flag, path in flags]
@@ -232,3 +237,24 @@ class Walk:
         values = {name: state.integer(name, self._integers) for name in start}
         nonzero = [gap for path in state.path.back_to(entry) for gap in path.nonzero]
         return Turn(values, state.path.facts_since(entry), nonzero)
+
+
+def _common_value(values: Sequence[Poly], zeros: Sequence[Sequence[Poly]]) -> Poly | None:
+    """One polynomial that equals each branch's value, given what is 0 in that branch.
+
+    An unrolled loop first takes its odd turns. Its counter has then grown by their number,
+    whether or not there were any.
+    """
+
+    def is_value_of(candidate: Poly, value: Poly, known: Sequence[Poly]) -> bool:
+        gap = candidate - value
+        return gap == ZERO or any(gap.divided(zero) is not None for zero in known)
+
+    for value, known in zip(values, zeros, strict=True):
+        for zero in known:
+            if zero.newest == value.newest != NO_ATOM:
+                times = value.split()[0].divided(zero.split()[0])
+                candidate = value - zero * (times or ZERO)
+                if all(is_value_of(candidate, *each) for each in zip(values, zeros, strict=True)):
+                    return candidate
+    return None
