@@ -19,6 +19,7 @@ from .description import Launch
 from .values import Values
 
 MOST_PLANS = 1024
+# The sorts of value. Those before _VIEWER are numbers.
 _INT, _NUMBER, _VIEWER, _NUMBAS, _ARRAY, _OTHER = range(6)
 # How many parts of a key come before those of the values.
 _SETTINGS = 5

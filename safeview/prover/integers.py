@@ -9,9 +9,9 @@ from .polynomials import ONE, ZERO, Poly
 from .search import STEPS_FOR_A_GUESS, Search
 
 _MOST_TERMS, _HIGHEST_DEGREE = 24, 6
-# A shift by at least this much may take the upper half of a product.
+# A right shift that divides by at least this may be taking the upper half of a product.
 _UPPER_HALF = 2**16
-# One by at least this much may take the sign.
+# One that divides by at least this may be taking a number's sign.
 _SIGN = 2**31
 _BITWISE = {"and": int.__and__, "or": int.__or__, "xor": int.__xor__}
 
@@ -105,7 +105,10 @@ class Integers:
         return self._if_small(x - quotient * y)
 
     def _shifted(self, path: Path, x: Poly, y: Poly) -> Poly:
-        """A compiler divides by a constant with a product and shifts. This finds the division."""
+        """`x // y`, for a power of two. Finds the `n // 3` that a compiler has written as a shift.
+
+        It multiplies `n` by the *reciprocal* `y / 3`, and may then shift in two steps.
+        """
         if y.constant is None:
             return self._floor(path, x, y)
         if not x.is_launch_wide and (inner := self.atoms.all[x.newest].quotient_of):
@@ -166,7 +169,7 @@ class Integers:
         if low >= 0 or high <= 0:
             return x if low >= 0 else y
         # To count a loop's turns, a compiler writes `min(x, y)` again as `~max(~x, ~y)`.
-        # Both have one *lead*: how far `x` is ahead, or 0 if it is not.
+        # Both follow from the *lead*, `max(x_wins, 0)`, so the second needs no atom of its own.
         if (lead := path.memo.get(("lead", x_wins))) is not None:
             same = y - lead * sign
             if sum(map(bool, same.terms)) == 1:
