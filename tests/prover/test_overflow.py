@@ -1,7 +1,5 @@
 """LLVM may turn a test of a signed sum into one that only holds if the sum does not overflow."""
 
-import contextlib
-
 import numpy as np
 import pytest
 from compiler import cuda
@@ -10,8 +8,7 @@ from support import vector
 import safeview as sv
 
 
-@pytest.mark.virtual
-@pytest.mark.xfail(reason="the prover takes such a sum to wrap", raises=AssertionError)
+@pytest.mark.compiled
 def test_an_index_that_has_overflowed_reads_nothing(launch):
     @sv.checked
     @cuda.jit
@@ -20,6 +17,5 @@ def test_an_index_that_has_overflowed_reads_nothing(launch):
             out[0] = data[abs(m) - n]
 
     out = vector([-1.0])
-    with contextlib.suppress(sv.OutOfBoundsError):
-        launch(kernel, (1, 1), vector(np.arange(64.0)), out, np.int64(-(2**63)), np.int32(38))
+    launch(kernel, (1, 1), vector(np.arange(64.0)), out, np.int64(-(2**63)), np.int32(38))
     assert out.to_host()[0] == -1

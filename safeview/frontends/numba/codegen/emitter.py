@@ -145,6 +145,14 @@ class Emitter(ABC):
         """An array of rank 0, or the member of an enum."""
 
     @abstractmethod
+    def let_integers_wrap(self) -> None:
+        """Withdraws the compiler's promise to LLVM that the function's sums never overflow.
+
+        With it, LLVM turns `m - n >= 0` into `m >= n`. An index that has overflowed could then
+        pass a guard, or the branch that a proof rests on.
+        """
+
+    @abstractmethod
     def launch_word(self, word: int) -> Word: ...
 
     @property

@@ -51,6 +51,7 @@ class CheckedLowering(Emitter):
     def finish_checks(self) -> None:
         self.unit.is_lowered = not self._unseen
         if self.program.checked:
+            self.let_integers_wrap()
             # A fast copy may call a pure helper with made-up values. On those, a loop in the
             # helper might never end, and a guard in it would report a false fault.
             statements = (is_pure(self.finder, each, self._is_pure) for each in self.statements)

@@ -112,6 +112,11 @@ class LlvmLowering(CheckedLowering, Base):
             result = callee.emit(self.context, self.builder, signature, args)
         return self.context.cast(self.builder, result, signature.return_type, resty)
 
+    def let_integers_wrap(self) -> None:
+        for instruction in (each for block in self.function.blocks for each in block.instructions):
+            if "nsw" in instruction.flags:
+                instruction.flags.remove("nsw")
+
     def launch_word(self, word: int) -> llvm.Value:
         return self.builder.extract_value(self.fnargs[-2], word)
 

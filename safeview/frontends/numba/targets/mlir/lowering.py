@@ -44,6 +44,16 @@ class MlirLowering(ElementLowering):
             self.words.order_blocks()
         self.finish_checks()
 
+    def let_integers_wrap(self) -> None:
+        no_flags = mlir.Attribute.parse("#arith.overflow<none>")
+
+        def clear_flags(operation: mlir.Operation) -> mlir.WalkResult:
+            if operation.name in ("arith.addi", "arith.subi", "arith.muli"):
+                operation.attributes["overflowFlags"] = no_flags
+            return mlir.WalkResult.ADVANCE
+
+        self.mlir_funcOp.operation.walk(clear_flags)
+
     def collect_var_assign_count(self, blocks: IrBlock, counts: dict[str, int]) -> None:
         """A variable that both copies of a loop may set needs a slot, which two assignments get."""
         super().collect_var_assign_count(blocks, counts)
