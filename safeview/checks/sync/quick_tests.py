@@ -71,15 +71,25 @@ class QuickTests:
 
     def _compare_threads(self, barrier: Instruction) -> None:
         """For each bit of the barrier's code, all threads must have it or none. These barriers
-        count them, and also take the place of the kernel's own."""
+        count them, and also take the place of the kernel's own.
+
+        Lanes that arrive apart count in the routine, where they all run the same instruction.
+        If they met at two counting barriers, ptxas would put the count in one barrier's register
+        for all of them, and so overwrite another value.
+        """
         code, own = self._code, self._identities.index(self._identity(barrier)) + 1
-        bits, problems = len(self._identities).bit_length(), []
-        for bit in range(bits):
-            has_it, count = own >> bit & 1, code.register("b32")
-            code.emit(f"barrier.red.popc.u32 {count}, 0, {'' if has_it else '!'}{self._yes};")
-            problems.append(code.new("setp.ne.u32", count, self._threads if has_it else 0))
-        with self._rarely(code.any_of(problems)):
-            self._settle(self._threads, barrier, rule.JUDGE_BARRIER, own, bits, 0)
+        bits = len(self._identities).bit_length()
+        is_apart = code.new("setp.ne.u32", code.new("activemask.b32"), self._lanes)
+        problem = code.new("mov.pred", is_apart)
+        with self._when(f"!{is_apart}"):
+            for bit in range(bits):
+                has_it, count = own >> bit & 1, code.register("b32")
+                code.emit(f"barrier.red.popc.u32 {count}, 0, {'' if has_it else '!'}{self._yes};")
+                expected = self._threads if has_it else 0
+                code.emit(f"setp.ne.or.u32 {problem}, {count}, {expected}, {problem};")
+        with self._rarely(problem):
+            uncounted = code.new("cvt.u64.u32", code.new("selp.b32", self._threads, 0, is_apart))
+            self._settle(self._threads, barrier, rule.JUDGE_BARRIER, own, bits, uncounted)
 
     def _identity(self, barrier: Instruction) -> object:
         """A compiler may copy a barrier, so it is known by its line if it has one.

@@ -50,7 +50,8 @@ def settle(report: MutableSequence[int], task: int, first: int, second: int, thi
     """One routine serves all tasks, so that a kernel holds only one more copy of the recorder."""
     report[PROBLEM] = outcome = 0
     if task == JUDGE_BARRIER:
-        outcome = _judge_barrier(report, first, second)
+        is_settled = third != 0 and _all_have(first, second, third)
+        outcome = third if is_settled else _judge_barrier(report, first, second)
     elif task == BAD_SOURCE:
         _find(report, NO_SOURCE, first, second, 0)
     else:
@@ -68,6 +69,15 @@ def settle(report: MutableSequence[int], task: int, first: int, second: int, thi
 def _find(report: MutableSequence[int], problem: int, first: int, second: int, third: int) -> None:
     report[PROBLEM], report[PROBLEM + 1] = problem, first
     report[PROBLEM + 2], report[PROBLEM + 3] = second, third
+
+
+def _all_have(code: int, bits: int, threads: int) -> int:
+    """The quick test's counts, for lanes that have not made them yet."""
+    agree = True
+    for bit in range(bits):
+        has_it = code >> bit & 1
+        agree = _count_in_block(has_it) == has_it * threads and agree
+    return agree
 
 
 def _judge_barrier(report: MutableSequence[int], code: int, bits: int) -> int:
