@@ -3,55 +3,73 @@
 import importlib.util
 import sys
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+Callback = Callable[[], None]
 
-def after_import(name: str, callback: Callable[[], None]) -> None:
+
+def after_import(name: str, callback: Callback) -> None:
     if name in sys.modules:
         callback()
     else:
-        sys.meta_path.insert(0, _Watcher(name, callback, is_before=False))
+        _watcher.after[name].append(callback)
+        _put_watcher_first()
 
 
-def before_import(name: str, callback: Callable[[], None]) -> None:
+def before_import(name: str, callback: Callback) -> None:
     """Calls back just before the module's own code runs, unless that has happened already."""
     if name not in sys.modules:
-        sys.meta_path.insert(0, _Watcher(name, callback, is_before=True))
+        _watcher.before[name].append(callback)
+        _put_watcher_first()
+
+
+def _put_watcher_first() -> None:
+    sys.meta_path[:] = [_watcher, *(each for each in sys.meta_path if each is not _watcher)]
 
 
 class _Watcher:
-    def __init__(self, name: str, callback: Callable[[], None], is_before: bool) -> None:
-        self._name, self._callback, self._is_before = name, callback, is_before
+    """There is only one. Each of several would ask all the others for a module that is not
+    installed, in every order."""
+
+    def __init__(self) -> None:
+        self.before: defaultdict[str, list[Callback]] = defaultdict(list)
+        self.after: defaultdict[str, list[Callback]] = defaultdict(list)
         self._searching = threading.local()
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if name != self._name or getattr(self._searching, "now", False):
+        searching = vars(self._searching)
+        if name in searching or not (self.before.get(name) or self.after.get(name)):
             return None
-        self._searching.now = True
+        searching[name] = True
         try:
             spec: Any = importlib.util.find_spec(name)
         finally:
-            self._searching.now = False
+            del searching[name]
         if spec is None or spec.loader is None:
             return None
         execute = spec.loader.exec_module
 
         def execute_and_call(module: ModuleType) -> None:
             is_awaited = module.__name__ == name  # Asked first, since cuda.core renames itself.
-            if is_awaited and self._is_before:
-                self._call()
+            if is_awaited:
+                _call_each(self.before[name])
             execute(module)
             if is_awaited:
-                self._call()
+                _call_each(self.after[name])
 
         spec.loader.exec_module = execute_and_call
         return spec
 
-    def _call(self) -> None:
-        if self in sys.meta_path:
-            # If it fails, so does the import, and the next one must call it again.
-            self._callback()
-            sys.meta_path.remove(self)
+
+def _call_each(callbacks: list[Callback]) -> None:
+    while callbacks:
+        # If it fails, so does the import, and the next one must call it again.
+        callbacks[0]()
+        del callbacks[0]
+
+
+_watcher = _Watcher()
