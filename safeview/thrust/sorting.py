@@ -3,6 +3,8 @@
 import operator
 from typing import Any
 
+import numpy as np
+
 from ..containers import conversion
 from ..core.policies import Policy, par
 from . import sequential
@@ -80,4 +82,12 @@ class _ReadOnHost:
 
 def _mirrored(array: Any) -> Any:
     """Numbers in the opposite order. It is its own inverse, and cannot overflow."""
-    return -array if array.dtype.kind in "fc" else ~array
+    if array.dtype.kind not in "fc":
+        return ~array
+    if isinstance(array, np.ndarray):
+        return -array
+    # CuPy's arithmetic turns a denormal number into 0, so only the sign bits are changed.
+    mirrored = array.copy()
+    bits = mirrored.view(f"i{array.real.itemsize}")
+    bits ^= bits.dtype.type(np.iinfo(bits.dtype).min)
+    return mirrored

@@ -185,6 +185,16 @@ def test_sorting(backend, compare, data):
     moved.holds(values[order])
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_a_descending_sort_keeps_denormal_numbers(backend, dtype):
+    tiny = np.finfo(dtype).smallest_subnormal
+    keys, alone = (backend.array([0, -tiny, 1, tiny], dtype) for _ in range(2))
+    thrust.sort(alone, operator.gt)
+    thrust.sort_by_key(keys, values := backend.array([0, 1, 2, 3]), operator.gt)
+    assert backend.host(alone).tolist() == backend.host(keys).tolist() == [1, tiny, 0, -tiny]
+    assert backend.host(values).tolist() == [2, 3, 0, 1]
+
+
 @property_test
 def test_lower_bound(backend, data):
     keys, value = np.sort(numbers(data, ["int8"])), data.draw(st.integers(-130, 130))
