@@ -92,6 +92,7 @@ def test_arrays_in_numbas_freed_memory(tmp_path):
 def test_correct_uses_of_numbas_memory(tmp_path):
     source = """
         from safeview.checks.freed import blocks, quarantine
+        from safeview.devices.selection import uses_virtual_gpu
 
         temporary = cuda.to_device(np.ones(128))
         kept, half = borrow(temporary, temporary), temporary[64:]
@@ -121,7 +122,8 @@ def test_correct_uses_of_numbas_memory(tmp_path):
 
         churn(30)
         cuda.close()
-        for _ in range(30):
+        # On a real GPU, numba-cuda itself cannot go on after that.
+        for _ in range(30 * uses_virtual_gpu()):
             copy[1, 64](cuda.to_device(np.ones(64)), cuda.device_array(64))
         print("done")
     """

@@ -26,7 +26,7 @@ def fills(function):
 
 assert fills(lambda: torch.empty(3)) == []
 tensors._is_on_gpu = torch_memory._is_on_gpu = lambda tensor: tensor.device.type == "cpu"
-torch.cuda.device = lambda number: contextlib.nullcontext()
+torch.cuda.is_available, torch.cuda.device = lambda: False, contextlib.nullcontext
 torch.cuda.current_stream = lambda number: types.SimpleNamespace(cuda_stream=0)
 x = torch.ones(4)
 """

@@ -1,5 +1,7 @@
 """`race` in CUDA C++. Whatever is listed as not checked fails a test that does not ask for it."""
 
+import warnings
+
 import numpy as np
 import pytest
 from raw import device, faults_of, host, kernel_of, run, zeros
@@ -215,12 +217,18 @@ def test_a_barrier_for_part_of_a_block_lists_the_array():
 
 @pytest.mark.gpu
 def test_a_tile_of_several_warps_lists_the_array():
-    body = """__shared__ cg::block_tile_memory<128> memory; __shared__ int s[128]; s[i] = i;
-        cg::tiled_partition<64>(cg::this_thread_block(memory)).sync(); out[i] = s[i ^ 63];"""
-    kernel = kernel_of("int* out", body, GROUPS, checks="init,race")
-    with pytest.warns(RuntimeWarning, match="cannot check"):
-        run(kernel, 128, out := zeros(128, "i4"))
+    body = """__shared__ cg::block_tile_memory<128> memory; __shared__ int s[128];
+        auto tile = cg::tiled_partition<64>(cg::this_thread_block(memory));
+        s[i] = i; if (waits) tile.sync(); out[i] = s[i ^ 63];"""
+    kernel = kernel_of("int* out, int waits", body, GROUPS, checks="init,race")
+    # Whether its atomics show the order depends on timing, but it must never be a fault.
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*cannot check races on 's'")
+        run(kernel, 128, out := zeros(128, "i4"), 1)
     assert host(out).tolist() == [each ^ 63 for each in range(128)]
+    kernel = kernel_of("int* out, int waits", body, GROUPS, checks="race")
+    with pytest.warns(RuntimeWarning, match="races on 's', since the barrier of a tile"):
+        run(kernel, 128, out, 0)
 
 
 def test_threads_that_report_and_leave_keep_no_barrier_waiting():
