@@ -5,6 +5,7 @@ The sizes of the arrays follow the faults, so that most launches are at the very
 
 import contextlib
 import random
+import uuid
 from typing import NamedTuple
 from unittest import mock
 
@@ -91,7 +92,7 @@ class Trial:
         if self._kind == "cpp":
             import cupy
 
-            return sv.checked(cupy.RawKernel(f"{source}// {name}", "kernel"))
+            return sv.checked(cupy.RawKernel(f"{source}// {name} {uuid.uuid4()}", "kernel"))
         namespace = {"cuda": cuda, **{n: getattr(types, n) for n in dir(types) if "int" in n}}
         exec(compile(source, f"<{name} {id(self)}>", "exec"), namespace)
         checks = "race" if self._kind == "race" else None
