@@ -129,17 +129,14 @@ def _ways_to_use_streams(checks: str | None) -> dict[str, Callable[[], None]]:
     streams, data = [cuda.stream(), cuda.stream()], cuda.to_device(np.zeros(4 * SIZE, "f4"))
     whole, tiles = ([each[BLOCKS, THREADS, s] for s in streams] for each in (kernel, tiled))
     default, turns = kernel[BLOCKS, THREADS], itertools.count()
-
-    def new_size() -> None:
-        size = SIZE - next(_steps) % (SIZE - 1)
-        whole[0](x[:size], y[:size], outs[0][:size])
-
+    # These are more sizes than safeview remembers.
+    parts = itertools.cycle([(x[:size], y[:size], outs[0][:size]) for size in range(SIZE, 1, -1)])
     return {
         "the default stream": lambda: default(x, y, outs[0]),
         "two streams that read the same arrays": lambda: whole[at := next(turns) % 2](
             x, y, outs[at]
         ),
-        "one stream, with three arrays of new sizes": new_size,
+        "one stream, with three arrays of new sizes": lambda: whole[0](*next(parts)),
         "two streams that write tiles of one array": lambda: tiles[(at := next(turns) % 4) % 2](
             data, at * SIZE
         ),
