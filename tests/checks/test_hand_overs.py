@@ -166,12 +166,12 @@ def test_a_lock_in_shared_memory_orders_only_its_block(launch):
         cuda.syncthreads()
         lock(mutex, 0)
         count[0] += 1
-        totals[cuda.blockIdx.x % len(totals)] = count[0]
+        totals[cuda.blockIdx.x % len(totals)] = count[0] + 10 * cuda.blockIdx.x
         unlock(mutex, 0)
 
     kernel, totals = racing(kernel, "all"), zeros(3)
     launch(kernel, (3, 5), totals)
-    assert totals.to_host().tolist() == [5] * 3
+    assert totals.to_host().tolist() == [5, 15, 25]
     assert raced(launch, kernel, (3, 5), zeros(1)) == {"totals"}
 
 

@@ -130,8 +130,7 @@ def test_shared_and_local_arrays(body, array, index):
     ],
 )
 def test_a_value_that_is_dropped_is_not_read(body):
-    out = zeros(4)
-    run(kernel_of("float* out, int n", body, checks="all"), 4, out, 3)
+    run(kernel_of("float* out, int n", body, checks="all"), 4, out := zeros(4), 3)
     assert host(out).tolist() == [3] * 4
 
 

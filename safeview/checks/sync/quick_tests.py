@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...abi import waiting
-from ...abi.machine import OWN_INSTRUCTION
+from ...abi.machine import MEETING, OWN_INSTRUCTION
 from ...interfaces.rewriter import Draft
 from ...ptx.flow import Block
 from ...ptx.printer import operand_text
@@ -73,22 +73,24 @@ class QuickTests:
         """For each bit of the barrier's code, all threads must have it or none. These barriers
         count them, and also take the place of the kernel's own.
 
-        Lanes that arrive apart count in the routine, where they all run the same instruction.
-        If they met at two counting barriers, ptxas would put the count in one barrier's register
-        for all of them, and so overwrite another value.
+        A warp that is split between two barriers counts in the routine, where its lanes all run
+        the same instruction. If they met at two counting barriers, ptxas would put the count in
+        one barrier's register for all of them, and so overwrite another value.
         """
         code, own = self._code, self._identities.index(self._identity(barrier)) + 1
-        bits = len(self._identities).bit_length()
-        is_apart = code.new("setp.ne.u32", code.new("activemask.b32"), self._lanes)
-        problem = code.new("mov.pred", is_apart)
-        with self._when(f"!{is_apart}"):
+        bits, is_whole = len(self._identities).bit_length(), code.new("mov.pred", self._yes)
+        with self._rarely(code.new("setp.ne.u32", code.new("activemask.b32"), self._lanes)):
+            lanes, number = code.register("b32"), self._survey.barriers.index(barrier)
+            code.emit(f"/* {MEETING} */ match.all.sync.b32 {lanes}|{is_whole}, {number}, -1;")
+        problem = code.new("not.pred", is_whole)
+        with self._when(is_whole):
             for bit in range(bits):
                 has_it, count = own >> bit & 1, code.register("b32")
                 code.emit(f"barrier.red.popc.u32 {count}, 0, {'' if has_it else '!'}{self._yes};")
                 expected = self._threads if has_it else 0
                 code.emit(f"setp.ne.or.u32 {problem}, {count}, {expected}, {problem};")
         with self._rarely(problem):
-            uncounted = code.new("cvt.u64.u32", code.new("selp.b32", self._threads, 0, is_apart))
+            uncounted = code.new("cvt.u64.u32", code.new("selp.b32", 0, self._threads, is_whole))
             self._settle(self._threads, barrier, rule.JUDGE_BARRIER, own, bits, uncounted)
 
     def _identity(self, barrier: Instruction) -> object:
