@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .core.wording import printable, say
 from .report.text import paint_for
-from .whole_program import session, supervisor
+from .whole_program import debugger, session, supervisor
 from .whole_program.arguments import add_options
 from .whole_program.options import load_options
 
@@ -26,6 +26,7 @@ def main() -> int:
         allow_abbrev=False,
     )
     add_options(run.add_argument, "--")
+    run.add_argument("--pdb", action="store_true", help="open pdb in the first faulting thread")
     run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     run.add_argument("script", nargs=argparse.REMAINDER, help="a script, and its arguments")
     commands.add_parser("doctor", help="show patches, versions and devices, and run a self-test")
@@ -38,6 +39,8 @@ def main() -> int:
         command, folders = _program(arguments.module, arguments.script)
         names = ("checks", "negative", "keep_going", "require_checked", "fail_on_unchecked")
         options = load_options(folders, **{name: getattr(arguments, name) for name in names})
+        if arguments.pdb:
+            debugger.ask_for(options)
         started = session.start(options, arguments.json, prints="all")
     except (OSError, ValueError) as error:
         say(f"safeview: {printable(str(error))}")

@@ -13,6 +13,7 @@ from compiler import H100, PACKAGE
 
 import safeview as sv
 from safeview.core.settings import NO_CHECKS
+from safeview.devices.selection import uses_gpu
 from safeview.frontends.numba.front_end import NUMBA_FRONT_END
 from safeview.interfaces.build import Architecture
 from safeview.interfaces.device import Grid
@@ -129,6 +130,18 @@ def safeview_run(folder, *args, **keywords):
     assert (folder / "report.json").exists(), result.stderr
     result.report = json.loads((folder / "report.json").read_text())
     return result
+
+
+def cupy_environment(folder):
+    """For a program with CuPy or Triton. Without a GPU, `stand_ins/` lets those run."""
+    caches = {f"{name}_CACHE_DIR": str(folder / f"{name}_cache") for name in ("CUPY", "TRITON")}
+    if uses_gpu():
+        return caches
+    path = [str(ROOT / "tests/pointers/stand_ins"), os.environ.get("PYTHONPATH")]
+    return caches | {
+        "PYTHONPATH": os.pathsep.join(filter(None, path)),
+        "SAFEVIEW_BACKEND": "virtual",
+    }
 
 
 def run_program(folder, source, *options, **keywords):

@@ -5,7 +5,7 @@ import functools
 import math
 import operator
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -166,6 +166,15 @@ def as_argument(array: object) -> Argument:
 
 def integers(value: Any) -> tuple[int, ...]:
     return tuple(map(operator.index, value if isinstance(value, tuple | list) else (value,)))
+
+
+def leaves_of(value: object) -> Iterator[object]:
+    """The value itself, or the items of a tuple at any depth."""
+    if isinstance(value, tuple):
+        for item in value:
+            yield from leaves_of(item)
+    else:
+        yield value
 
 
 def holds_viewer(value: object) -> bool:

@@ -1,9 +1,10 @@
 """What the host knows about a compiled kernel, to turn its integers back into text."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
-from ..core.faults import Place, Unchecked
+from ..core.faults import Place, Unchecked, is_in_algorithm
 from . import layout
 
 if TYPE_CHECKING:
@@ -55,6 +56,8 @@ class Site(NamedTuple):
     reach: Reach | None = None
     # Of a record.
     field: str | None = None
+    # If `message` is a format string: the dtype of each value. They take the place of the indices.
+    values: tuple[str, ...] = ()
 
     @property
     def is_local(self) -> bool:
@@ -98,6 +101,44 @@ class Sharing:
         return self.accesses.setdefault(access, len(self.accesses) + 1)
 
 
+class IndexRead(NamedTuple):
+    """A read or an atomic whose result may become a part of an index."""
+
+    access: str
+    array: str
+    # The positions of the arguments that the array may be.
+    arguments: tuple[int, ...]
+    place: Place
+
+
+@dataclass
+class Flows:
+    """How data moves through a kernel, for explaining faults. A tuple has one position."""
+
+    # The lines that may write to an argument, by its position.
+    stores: dict[int, list[Place]] = field(default_factory=dict)
+    # These two go by the file, the line and the array of an access.
+    arguments: dict[tuple[str, int, str | None], set[int]] = field(default_factory=dict)
+    index_reads: dict[tuple[str, int, str | None], list[IndexRead]] = field(default_factory=dict)
+
+    def add(
+        self,
+        access: str,
+        array: str | None,
+        place: Place,
+        arguments: Iterable[int],
+        reads: Iterable[IndexRead],
+    ) -> None:
+        key, arguments = (place.file, place.line, array), set(arguments)
+        self.arguments.setdefault(key, set()).update(arguments)
+        if reads := dict.fromkeys([*self.index_reads.get(key, ()), *reads]):
+            self.index_reads[key] = list(reads)
+        # An algorithm tells of its own outputs.
+        for at in arguments if access != "read" and not is_in_algorithm(place.file) else ():
+            if place not in self.stores.setdefault(at, []):
+                self.stores[at].append(place)
+
+
 @dataclass(eq=False)
 class SiteTable:
     # The kernel's name, and where it is defined.
@@ -119,6 +160,8 @@ class SiteTable:
     guarded: list[Site] = field(default_factory=list)
     # Which bytes of its arguments it reaches, if `Variant.lists_uses` asks for that.
     uses: "Uses | None" = None
+    # None on the simulator, which compiles nothing.
+    flows: Flows | None = None
 
     def whole_kernel(self, note: str) -> Unchecked:
         return Unchecked(note, self.file, self.line, self.kernel, self.kernel)

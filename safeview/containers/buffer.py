@@ -13,6 +13,7 @@ from ..core.labels import users_frame
 from ..core.memory import Memory, describe, is_array
 from ..core.wording import path
 from ..devices.placement import device_of
+from ..runtime import history
 from ..runtime.ledger import synchronize
 from ..viewers import Viewer, viewer
 from . import conversion, transfer
@@ -48,6 +49,7 @@ class DeviceBuffer(Viewer):
         if (n := conversion.length(n_or_data, dtype, "DeviceBuffer")) is not None:
             self._storage = transfer.empty((n, *extents), np.dtype(dtype), on_device=True)
             transfer.fill(self._storage, np.zeros((), self._storage.dtype))
+            history.note(history.WROTE, history.ZEROS, self._storage)
         else:
             data, dtype = conversion.contents(n_or_data, dtype, "DeviceBuffer")
             if element_shape is not None and data.shape == (0,):
@@ -57,7 +59,7 @@ class DeviceBuffer(Viewer):
                     f"{self._title}: element_shape is {extents}, but the data's is {data.shape[1:]}"
                 )
             self._storage = transfer.empty(data.shape, dtype, on_device=True)
-            transfer.assign(self._storage, data)
+            transfer.receive(self._storage, data)
         self._lease = Lease()
         super().__init__(Argument(self._storage, name, lease=self._lease))
 
@@ -93,6 +95,8 @@ class DeviceBuffer(Viewer):
             allocators.poison(grown, device_of(grown), "grown without a fill at")
         else:
             transfer.fill(self._storage.part(before, n), value)
+        kind = history.ADDED if fill is None else history.WROTE
+        history.note(kind, "a resize", self._storage.part(before, n))
         self._set_length(n)
 
     def reserve(self, n: int) -> None:
@@ -104,7 +108,7 @@ class DeviceBuffer(Viewer):
         """Adds one element, or an array or a list of them."""
         added, before = self._elements(values, "the value to append"), len(self)
         self._make_room(before + added.shape[0], "append()")
-        transfer.assign(self._storage.part(before, before + added.shape[0]), added)
+        transfer.receive(self._storage.part(before, before + added.shape[0]), added)
         self._set_length(before + added.shape[0])
 
     def clear(self) -> None:
@@ -136,6 +140,8 @@ class DeviceBuffer(Viewer):
         elements = transfer.to_numpy(memory)
         elements[within] = value
         transfer.assign(memory, describe(elements))
+        is_whole = elements[within].size == elements.size
+        history.note(history.WROTE if is_whole else history.MAY_HAVE, "an assignment", memory)
 
     def __iter__(self) -> Iterator[object]:
         return iter(self.to_host())
@@ -165,6 +171,7 @@ class DeviceBuffer(Viewer):
         self._wait()
         if kept and (unfilled := allocations.find(self._storage.part(0, kept).span)):
             allocations.remember(storage.part(0, kept).span, unfilled.line, unfilled.time)
+        history.note_move(self._storage.part(0, kept), storage.part(0, kept))
         self._storage = storage
         self._invalidate(kept, what)
 
@@ -179,6 +186,9 @@ class DeviceBuffer(Viewer):
         ended.end(f"{self._title} was {what} at {_users_line()}; take a new viewer")
 
     def _set_length(self, n: int) -> None:
+        if n != len(self):
+            sizes = f"from {len(self):,} to {n:,} elements"
+            history.note(history.RESIZED, sizes, self._storage.part(0, n))
         self._argument = Argument(self._storage.part(0, n), self._argument.name, lease=self._lease)
 
     def _wait(self) -> None:

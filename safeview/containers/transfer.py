@@ -11,6 +11,7 @@ from ..devices import cuda
 from ..devices.placement import can_reach_from_host
 from ..devices.selection import uses_gpu
 from ..interfaces import traffic
+from ..runtime import history
 
 NUMERIC = "biufc"
 
@@ -52,6 +53,12 @@ def to_numpy(memory: Memory) -> np.ndarray:
     made = empty(memory.shape, memory.dtype, on_device=False)
     assign(made, memory)
     return made.owner
+
+
+def receive(target: Memory, source: Memory) -> None:
+    """An `assign` to one of the user's containers."""
+    assign(target, source)
+    history.note_copy(target, source.on_device)
 
 
 def assign(target: Memory, source: Memory) -> None:

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from ..checks.freed.hosted_memory import watched
 from ..core.memory import describe
 from ..devices.selection import uses_gpu
+from ..runtime import history
 from ..runtime.ledger import synchronize
 from ..viewers import Viewer, viewer
 from . import conversion, transfer
@@ -33,10 +34,12 @@ class DeviceVector(_Base):
 
     def __new__(cls, n_or_data: object, dtype: DTypeLike | None = None) -> Self:
         if (n := conversion.length(n_or_data, dtype, "DeviceVector")) is not None:
-            return watched(arrays.zeros(n, float if dtype is None else dtype)).view(type=cls)
+            vector = watched(arrays.zeros(n, float if dtype is None else dtype)).view(type=cls)
+            history.note(history.WROTE, history.ZEROS, describe(vector))
+            return vector
         data, dtype = conversion.contents(n_or_data, dtype, "DeviceVector")
         vector = watched(arrays.empty(data.shape, dtype)).view(type=cls)
-        transfer.assign(describe(vector), data)
+        transfer.receive(describe(vector), data)
         return vector
 
     def viewer(self) -> Viewer:

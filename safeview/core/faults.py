@@ -4,8 +4,9 @@ import operator
 import os
 import sys
 from collections import defaultdict
-from dataclasses import astuple, dataclass, replace
-from types import CodeType
+from dataclasses import InitVar, astuple, dataclass, replace
+from types import CodeType, TracebackType
+from typing import Protocol
 
 # The kinds that stop a thread. Each optional check has one more, in `checks.registry`.
 STOPPING_KINDS = ("out-of-bounds", "negative-index", "null-pointer", "assertion", "exception")
@@ -61,6 +62,23 @@ class OtherAccess(Place):
     thread: tuple[int, ...] | None
 
 
+@dataclass(frozen=True)
+class Cause(Place):
+    """A step from a fault towards its mistake. docs/causes.md lists the values of `cause`."""
+
+    cause: str
+
+
+class Rerun(Protocol):
+    """A faulting thread that can be run again in Python."""
+
+    def replay(self, fault: "Fault", step: bool) -> None:
+        """See `Fault.replay`."""
+
+    def take_frames(self) -> TracebackType | None:
+        """The thread's frames at the fault. They hold much memory, so they are given out once."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Fault:
     """One group of threads that faulted for the same reason. See docs/reports.md."""
@@ -92,6 +110,32 @@ class Fault:
     mixed_shapes: bool = False
     lost_update: bool = False
     related: tuple[Place, ...] = ()
+    # It is no field, so that `asdict` and comparisons see only plain data.
+    _rerun: InitVar[Rerun | None] = None
+
+    def __post_init__(self, _rerun: Rerun | None) -> None:
+        vars(self)["_rerun"] = _rerun
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_rerun": None}
+
+    def replay(self, *, step: bool = False) -> None:
+        """Runs the faulting thread again in Python, on copies, with its block if it needs that.
+
+        It raises a `KernelError` if the thread reaches this fault, and else returns. Breakpoints
+        in the kernel work, and `step` opens pdb at its first line.
+        """
+        __tracebackhide__ = True
+        if (rerun := rerun_of(self)) is None:
+            raise ValueError(
+                "this fault cannot be replayed: that needs the process in which a thread of a "
+                "Numba kernel or a for_each had it, and the launch must be a recent one"
+            )
+        rerun.replay(self, step)
+
+
+def rerun_of(fault: Fault) -> Rerun | None:
+    return vars(fault).get("_rerun")
 
 
 class Groups:

@@ -57,6 +57,12 @@ def who(
     return parts if block is None else [*parts, f"block {block}", f"thread {thread}"]
 
 
+def item_spellings(name: str, kind: type, length: int) -> list[str]:
+    """How the items of a tuple or a named tuple are written."""
+    fields = [f"{name}.{each}" for each in getattr(kind, "_fields", ())]
+    return fields or [f"{name}[{at}]" for at in range(length)]
+
+
 def helper_note(helper: str, array: str) -> str:
     return f"what {helper}() does with {array}"
 

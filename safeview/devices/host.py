@@ -12,6 +12,16 @@ from ..interfaces.front_end import Source
 from ..libraries.compilers import Compiler
 
 
+def read_host_memory(address: int, size: int) -> bytes | None:
+    """The system copies it, and so refuses an address that would crash the process."""
+    with open(os.memfd_create("safeview"), "r+b", buffering=0) as file:
+        try:
+            is_whole = file.write((ctypes.c_char * size).from_address(address)) == size
+        except OSError:
+            return None
+        return os.pread(file.fileno(), size, 0) if is_whole else None
+
+
 class _Buffer:
     """Host memory that lasts for as long as anything refers to it."""
 
@@ -43,6 +53,9 @@ class HostDevice:
 
     def copy(self, target: int, source: int, size: int, stream: int) -> None:
         ctypes.memmove(target, source, size)
+
+    def read(self, address: int, size: int) -> bytes | None:
+        return read_host_memory(address, size)
 
     def is_pinned(self, memory: Memory) -> bool:
         return False

@@ -11,6 +11,7 @@ from ..libraries.compilers import Compiler
 from .cuda import driver
 from .cuda.device import Gpu
 from .cuda.kernel import CudaKernel
+from .host import read_host_memory
 from .virtual import jobs, launches
 from .virtual.driver.modules import kernels
 from .virtual.memory import Loan, is_reachable
@@ -28,6 +29,9 @@ class VirtualGpu(Gpu):
         super().__init__(context_id)
         self._arrays = _Preparation()
         launches.watchers[:] = [self._read_log_meanwhile]
+
+    def read(self, address: int, size: int) -> bytes | None:
+        return read_host_memory(address, size)
 
     def join_streams(
         self, source: Source, owners: list[object], stream: int | None, compiler: Compiler | None

@@ -70,6 +70,9 @@ class Device(Protocol[Kernel]):
     def copy(self, target: int, source: int, size: int, stream: int) -> None:
         """Between any two addresses. It may return before the end if the host's side is pinned."""
 
+    def read(self, address: int, size: int) -> bytes | None:
+        """Waits for no kernel. Returns None if the memory is gone."""
+
     def is_pinned(self, memory: Memory) -> bool: ...
 
     def fill(self, memory: Memory, pattern: int, at_once: bool) -> bool:

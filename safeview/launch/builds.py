@@ -16,6 +16,7 @@ from ..interfaces.front_end import FrontEnd, Function, Request
 from ..prover.conditions import Conditions, Facts
 from ..prover.proof import optional, prove_again
 from ..runtime import observer
+from ..runtime.history import Recipe
 from .stored import StoredBuilds
 
 # A kernel gets this many builds with proofs, and then one with all its guards.
@@ -76,6 +77,7 @@ class Variants:
         self._proofs_left = MOST_PROOFS
         # The kernel as the first build saw it. The program may since have changed a constant array.
         self.function: Function | None = None
+        self.recipe: Recipe | None = None
 
     @property
     def may_prove(self) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Sequence
 
 from ..abi import intrinsics, layout
-from ..abi.arguments import Argument
+from ..abi.arguments import Argument, leaves_of
 from ..abi.sites import SiteTable
 from ..checks import registry
 from ..core.settings import NO_CHECKS, Checks, checks_enabled
@@ -21,7 +21,7 @@ from ..interfaces.device import (
     Shape,
 )
 from ..runtime import observer
-from .values import Values, leaves_of
+from .values import Values
 from .watching import HOST
 
 SHARED_ALIGNMENT = 16

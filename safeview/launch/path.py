@@ -1,7 +1,9 @@
 """The one path of every launch: `prepare` does all that can refuse it, and `run` the rest."""
 
+import time
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ..abi.origin import Origin, Owner
 from ..checks import registry
@@ -9,9 +11,11 @@ from ..core.errors import KernelError
 from ..core.labels import current_label, users_frame
 from ..devices.cpu import THE_CPU
 from ..devices.placement import gpu_for
+from ..interfaces.check import Finding
 from ..interfaces.device import STREAM, Allocation, Device, Loaded, Shape, Starter
 from ..interfaces.watcher import Given, Issued, Watcher
-from ..runtime import ledger, observer, shutdown
+from ..runtime import decode, history, ledger, observer, shutdown
+from ..runtime.history import Holder
 from . import plans, watching
 from .builds import Kept
 from .checking import marked, passed_in, prepare_checks, set_up, with_taken_memory
@@ -105,6 +109,9 @@ def prepare(launch: Launch) -> Prepared | None:
     except BaseException:
         free(held)
         raise
+    if plan.is_checked and not launch.pointees:
+        recipe: Any = plan.variants.recipe
+        plan.holders = history.renewed(plan.holders, owners, recipe.written)
     if launch.is_implicit:
         # A program that was written for Numba expects its arrays to be freed when it drops them.
         owners = staging.arrays if staging else []
@@ -147,11 +154,12 @@ def prepare(launch: Launch) -> Prepared | None:
 def run(
     prepared: Prepared,
     start: Starter | None = None,
-    arguments: tuple[Sequence[Given], Sequence[object]] | None = None,
+    arguments: tuple[Sequence[Given], Sequence[object], Sequence[Holder]] | None = None,
 ) -> KernelError | None:
     """If it waits, it returns the faults of its host thread, which no other thread may take.
 
-    With `start`, another library starts the kernel. Its `arguments` are then as in `Issued`.
+    With `start`, another library starts the kernel. Its `arguments` are then the arrays and the
+    values of `Issued`, and the holders of `Launched`.
     """
     plan, shape, owner, staging = prepared.plan, prepared.shape, prepared.owner, prepared.staging
     device, stream, waits_for = plan.device, shape[STREAM], prepared.waits_for
@@ -162,13 +170,15 @@ def run(
     try:
         try:
             if prepared.watchers and prepared.origin:
-                arrays, values = arguments or (plan.given or (), prepared.leaves)
+                arrays, values, *_ = arguments or (plan.given or (), prepared.leaves)
                 build, origin, space = prepared.kept.build, prepared.origin, prepared.space
                 issued = tuple.__new__(
                     Issued, (device, shape, build, origin, arrays, values, space)
                 )
                 if not watching.allows(prepared.watchers, issued):
                     return None
+            if prepared.origin:
+                _remember(prepared, arguments)
             device.launch(
                 prepared.kernel,
                 shape,
@@ -193,6 +203,26 @@ def run(
     finally:
         owner.waiting = was_waiting
         shutdown.expect_faults(is_pending=not will_wait)
+
+
+def _remember(prepared: Prepared, arguments: tuple[Any, ...] | None) -> None:
+    plan, origin, shape, now = prepared.plan, prepared.origin, prepared.shape, time.monotonic_ns()
+    if arguments:
+        arrays, _, holders = arguments
+        history.add((now, origin, plan.device, arrays, holders, None, (), shape, ()))
+    elif recipe := plan.variants.recipe:
+        numbers = recipe.pick_numbers(prepared.leaves) if plan.has_numbers else ()
+        memories, holders, space = plan.memories, plan.holders, prepared.space
+        history.add((now, origin, plan.device, memories, holders, recipe, numbers, shape, space))
+
+
+def _explain(findings: list[Finding]) -> list[Finding]:
+    from ..explaining.faults import explain  # A program without faults never needs it.
+
+    return explain(findings)
+
+
+decode.explainers.append(_explain)
 
 
 def place(values: Values) -> Device:

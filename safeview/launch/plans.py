@@ -16,8 +16,10 @@ from ..interfaces.build import SIMULATED
 from ..interfaces.device import Device
 from ..interfaces.watcher import Given
 from ..runtime import observer
+from ..runtime.history import Holder, Memories, Recipe
 from .builds import Choice, Variants, build_for
 from .description import Launch
+from .staging import for_history
 from .values import Values
 
 MOST_PLANS = 1024
@@ -42,10 +44,13 @@ class Plan:
     names: tuple[str | None, ...]
     extents: Sequence[tuple[int, ...]]
     packed_arrays: list[bytes]
+    memories: Memories
     # Without numbers: the last launch's grid and index space, and all that followed from them.
     last: tuple[Any, ...] = ()
     # The arrays as the checks on the host see them, once one has asked.
     given: Sequence[Given] | None = None
+    # As in `Launched`, from the last launch.
+    holders: Sequence[Holder] | None = None
 
 
 # By the very arrays of a launch, and by their kinds alone.
@@ -113,7 +118,11 @@ def make(key: Any, launch: Launch, values: Values, device: Device) -> tuple[Plan
     kept, has_numbers = choice[0], len(values.named_arrays) < len(leaves)
     frozen = [(at, values.source.values[at]) for at in kept.build.frozen]
     arrays = (tuple(values.names), values.extents, kept.packer.pack_arrays(leaves))
-    plan = Plan(device, variants, kept.packer, checks_enabled(), frozen, has_numbers, *arrays)
+    if variants.recipe is None:
+        variants.recipe = Recipe.of(request, kept.table)
+    memories = [for_history(memory) for _, memory in values.named_arrays]
+    shared = (device, variants, kept.packer, checks_enabled(), frozen, has_numbers)
+    plan = Plan(*shared, *arrays, memories)
     if key is not None and device.architecture != SIMULATED:
         _keep(key, plan)
         _keep(_key_of_kinds(key, leaves), plan)
@@ -125,6 +134,7 @@ def _adapt(key: tuple[Any, ...], values: Sequence[Any], owners: list[object]) ->
     leaves, next_owner = list(values), iter(owners).__next__
     names: list[str | None] = [None] * len(leaves)
     extents: list[tuple[int, ...]] = [()] * len(leaves)
+    memories = []
     for at, part in enumerate(key[_SETTINGS:]):
         if type(part) is tuple:
             try:
@@ -132,15 +142,17 @@ def _adapt(key: tuple[Any, ...], values: Sequence[Any], owners: list[object]) ->
             except (TypeError, ValueError):
                 return None  # `Values` will say which argument it is.
             extents[at] = array.memory.shape
+            memories.append(part)
         elif type(part) is frozenset:
             next_owner()
             leaves[at] = array = values[at]._argument
             names[at], extents[at] = array.name, array.memory.shape
+            memories.append(array.memory[1:])
     if (like := _plans.get(_key_of_kinds(key, leaves))) is None:
         return None
     shared = (like.device, like.variants, like.packer, like.is_checked, like.frozen)
     arrays = like.packer.pack_arrays(leaves)
-    return _keep(key, Plan(*shared, like.has_numbers, tuple(names), extents, arrays))
+    return _keep(key, Plan(*shared, like.has_numbers, tuple(names), extents, arrays, memories))
 
 
 def _key_of_kinds(key: tuple[object, ...], leaves: Sequence[Any]) -> tuple[object, ...]:

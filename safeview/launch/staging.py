@@ -5,9 +5,14 @@ from typing import Any
 import numpy as np
 
 from ..abi.arguments import Argument, RecordArgument, View, as_argument, is_hint, may_be_on_host
-from ..core.memory import as_numpy, describe
+from ..core.memory import Memory, as_numpy, describe
 from ..interfaces.device import Allocation, Device
 from ..interfaces.front_end import Source
+
+
+def for_history(memory: Memory) -> tuple[Any, ...]:
+    """Its fields but the owner. For a launch's own copy, they are those of the host's array."""
+    return (describe(memory.owner[1]) if type(memory.owner) is tuple else memory)[1:]
 
 
 class Staging:

@@ -1,7 +1,5 @@
 """Examines the values of a launch, for all that a build and its parameters depend on."""
 
-from collections.abc import Iterator
-
 from ..abi import layout
 from ..abi.arguments import Argument, View, as_argument
 from ..core.memory import Memory, is_array, may_overlap_itself
@@ -72,12 +70,3 @@ class Values:
         self.leaves.append(value)
         self.extents.append(shape)
         return value
-
-
-def leaves_of(value: object) -> Iterator[object]:
-    """The value itself, or the items of a tuple at any depth."""
-    if isinstance(value, tuple):
-        for item in value:
-            yield from leaves_of(item)
-    else:
-        yield value

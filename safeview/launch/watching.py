@@ -4,7 +4,7 @@ import functools
 import time
 from collections.abc import Sequence
 
-from ..abi.arguments import Argument, View, as_argument
+from ..abi.arguments import Argument, View, as_argument, leaves_of
 from ..checks import registry
 from ..core.faults import Fault
 from ..core.memory import is_array
@@ -12,7 +12,6 @@ from ..core.settings import Checks
 from ..interfaces.front_end import Source
 from ..interfaces.watcher import Given, Host, Issued, Watcher
 from ..runtime import ledger, observer, shutdown
-from .values import leaves_of
 
 
 def hand_in(faults: Sequence[Fault], may_refuse: bool) -> bool:

@@ -19,6 +19,7 @@ class Job(Enum):
     TRACE = "restore Tensor's methods before torch.compile traces them"
     RESET = "read the log before a context is destroyed"
     ALLOCATE = "mark new arrays as unwritten, for init"
+    UPLOAD = "note uploads, to say who wrote an array"
     POOLS = "know which of CuPy's memory is in use"
     QUARANTINE = "hold freed memory back, for freed"
     FOLLOW = "follow copies, events and waits, for streams"

@@ -17,7 +17,7 @@ def _of_each_copy_of_numba(library: str, core: str) -> tuple[Patch, ...]:
 
 def _of_each_compiler(library: str, cuda: str, copy: str, dispatcher: str) -> tuple[Patch, ...]:
     """`copy` is the package that holds the compiler's copy of Numba's CUDA support."""
-    driver = f"{copy}.cudadrv.driver"
+    driver, arrays = f"{copy}.cudadrv.driver", f"{copy}.cudadrv.devicearray:DeviceNDArrayBase"
     waits = "Context.synchronize Event.synchronize Stream.synchronize device_to_host"
     return (
         Patch(library, Job.RECOMPILE, _in(dispatcher, "recompile")),
@@ -27,6 +27,7 @@ def _of_each_compiler(library: str, cuda: str, copy: str, dispatcher: str) -> tu
         Patch(library, Job.CRASH, _in(driver, waits)),
         Patch(library, Job.PTX, _in(driver, "_Linker.complete")),
         Patch(library, Job.RESET, _in(driver, "Context.reset")),
+        Patch(library, Job.UPLOAD, _in(arrays, "copy_to_device"), Need.OPTIONAL),
         Patch(cuda, Job.ALLOCATE, _in(cuda, "device_array device_array_like")),
         *_of_each_copy_of_numba(library, f"{copy}.core"),
     )
@@ -136,6 +137,7 @@ TABLE = (
         Need.OPTIONAL,
     ),
     Patch("cupy", Job.ALLOCATE, _in("cupy", "empty empty_like")),
+    Patch("cupy", Job.UPLOAD, _in("cupy", "array asarray ndarray.set"), Need.OPTIONAL),
     Patch(
         "cupy",
         Job.LAUNCH,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from ..checks import registry
-from ..core.faults import Fault
+from ..core.faults import Cause, Fault
 from ..core.wording import DYNAMIC_SHARED, GAP, SHARED_MISFIT
 
 _MAPPED = ("thrust.gather", "thrust.scatter")
@@ -64,6 +64,8 @@ def _surplus_threads(fault: Fault, index: int, extent: int) -> str | None:
     """The example is the first thread to fault, so without a guard it is the first one too many."""
     if not (fault.block and fault.thread and fault.grid_dim and fault.block_dim) or index != extent:
         return None
+    if any(isinstance(each, Cause) and each.cause == "read" for each in fault.related):
+        return None  # The index is from memory, and equals the thread's number by chance.
     if fault.offset is not None and extent == 0:  # Any index would be thread 0's.
         return None
     axes = zip("xyz", fault.block, fault.thread, fault.grid_dim, fault.block_dim, strict=True)

@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from ..core.faults import Fault, OtherAccess, Place
+from ..core.faults import Cause, Fault, OtherAccess, Place
 from .summary import Findings
 
 VERSION = 1
@@ -32,11 +32,12 @@ def dumps(findings: Findings) -> str:
 
 
 def fault_from(fields: dict[str, Any]) -> Fault:
-    related = [
-        (OtherAccess if "access" in place else Place)(**_with_tuples(place))
-        for place in fields["related"]
-    ]
+    related = [_class_of(place)(**_with_tuples(place)) for place in fields["related"]]
     return Fault(**_with_tuples(fields | {"related": related}))
+
+
+def _class_of(place: dict[str, Any]) -> type[Place]:
+    return Cause if "cause" in place else OtherAccess if "access" in place else Place
 
 
 def _with_tuples(fields: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Callable, Sequence
 from typing import TextIO
 
-from ..core.faults import Fault, Losses
+from ..core.faults import Cause, Fault, Losses
 from ..core.wording import count, path, printable, shown, source_lines, who
 from .hints import hints
 
@@ -17,6 +17,7 @@ FAULTS_SHOWN = 20
 Paint = Callable[[str, str], str]
 
 MIXED_SHAPES = ", at this or other shapes"
+_SOURCE_WIDTH = 44
 _COLOURS = {"error": "1;31", "warning": "1;33", "hint": "36", "good": "32"}
 
 
@@ -59,13 +60,26 @@ def describe(fault: Fault, paint: Paint = plain) -> str:
     ]
     if marks := _marks(fault):
         lines.append(f"    {paint(marks, fault.severity)}")
-    for place in fault.related:
+    causes = [place for place in fault.related if isinstance(place, Cause)]
+    for place in (place for place in fault.related if place not in causes):
         function = printable(place.function)
         lines.append(f"  {place.note} {path(place.file)}:{place.line}, in {function}")
         if place.note != "called from":
             lines += source_lines(place.file, place.line, place.function)[1:]
     lines.append(f"  launched at {path(fault.launch_file)}:{fault.launch_line}")
-    return "\n".join(lines + [f"  {paint(hint, 'hint')}" for hint in hints(fault)])
+    lines += [f"  {paint(hint, 'hint')}" for hint in hints(fault)]
+    return "\n".join(lines + [line for cause in causes for line in _cause_lines(cause)])
+
+
+def _cause_lines(cause: Cause) -> list[str]:
+    note, where = f"  {printable(cause.note)}", f"{path(cause.file)}:{cause.line}"
+    if cause.cause in ("writer", "resize"):
+        return [f"{note} {where}"]
+    source = shown(linecache.getline(cause.file, cause.line).strip())
+    quoted = f"    {source:{_SOURCE_WIDTH}}  {where}"
+    return {"store": [quoted], "read": [note, quoted], "operation": [note, quoted]}.get(
+        cause.cause, [note]
+    )
 
 
 def describe_losses(losses: Losses) -> list[str]:

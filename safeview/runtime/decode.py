@@ -1,7 +1,7 @@
 """Turns the integers of threads' reports back into faults, and hands those to the ledger."""
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ..abi import bounds, layout
 from ..abi.origin import Origin
@@ -12,6 +12,9 @@ from ..core import wording
 from ..core.faults import Fault, Order, Unchecked, is_in_algorithm
 from ..interfaces.check import Finding
 from . import ledger, observer
+
+# Each gives the findings of one log back, with their causes. They come from the layers above.
+explainers: list[Callable[[list[Finding]], list[Finding]]] = []
 
 
 def decode(
@@ -45,6 +48,8 @@ def decode(
             index = tuple(report[layout.AXES : layout.AXES + 2 * rank : 2])
             # A record that a helper is given has no index.
             message = wording.action(site.access, array, index or None, field=site.field)
+    elif site.values:
+        message = message.format(*map(_value, report[layout.AXES :: 2], site.values))
     block, thread, grid_dim, block_dim = (
         None if place is None else tuple(place[at : at + 3]) for at in range(0, 12, 3)
     )
@@ -89,17 +94,26 @@ def hand_in(findings: Iterable[Finding]) -> None:
     ordered = sorted(findings, key=lambda finding: finding.order)
     for rewriter in registry.rewriters(registry.reporting({each.fault.kind for each in ordered})):
         ordered = rewriter.sift(ordered)
-    suppresses = observer.current.suppresses
+    suppresses, sifted = observer.current.suppresses, []
     for _, launch in itertools.groupby(ordered, lambda finding: finding.order[0]):
         kept = found = [each._replace(is_suppressed=suppresses(each.fault)) for each in launch]
         for check in registry.chosen(frozenset(dict(found[0].origin.notes))):
             kept = check.sift(kept, found, ledger.since_last_error[check.name])
-        for order, fault, origin, site, *_ in kept:
-            if site.kind == "unchecked":
-                place = (fault.file, fault.line, fault.function)
-                ledger.add_unchecked(origin.owner, Unchecked(fault.message, *place, fault.kernel))
-            else:
-                ledger.add(origin.owner, order, fault)
+        sifted += kept
+    for explain in explainers if sifted else ():
+        sifted = explain(sifted)
+    for order, fault, origin, site, *_ in sifted:
+        if site.kind == "unchecked":
+            place = (fault.file, fault.line, fault.function)
+            ledger.add_unchecked(origin.owner, Unchecked(fault.message, *place, fault.kernel))
+        else:
+            ledger.add(origin.owner, order, fault)
+
+
+def _value(word: int, dtype: str) -> object:
+    import numpy as np  # `import safeview` must not load it.
+
+    return np.array([word], np.int64).view(dtype)[0]
 
 
 def _index(report: list[int], subscripts: int) -> Iterator[int | None]:

@@ -10,7 +10,7 @@ from typing import Protocol
 
 from ..abi.origin import Owner
 from ..core.errors import KernelError, OutOfBoundsError, RefusedLaunch
-from ..core.faults import ARGUMENT_MISMATCH, Fault, Groups, Losses, Order, Unchecked
+from ..core.faults import ARGUMENT_MISMATCH, Fault, Groups, Losses, Order, Unchecked, rerun_of
 from ..report.text import describe, report
 from . import observer
 
@@ -130,7 +130,10 @@ def error_for(faults: list[Fault], losses: Losses) -> KernelError | None:
     error_class: type[KernelError] = OutOfBoundsError if bad_index else KernelError
     if faults and faults[0].kind == ARGUMENT_MISMATCH and faults[0].access is None:
         error_class = RefusedLaunch
-    return error_class(report(faults, losses), faults, losses.dropped)
+    # Raising it puts the host's frames in front of these, so a debugger opens in the kernel.
+    frames = [rerun.take_frames() for rerun in map(rerun_of, faults) if rerun]
+    error = error_class(report(faults, losses), faults, losses.dropped)
+    return error.with_traceback(frames[0]) if frames and rerun_of(faults[0]) else error
 
 
 def _take(owner: Owner | None) -> KernelError | None:

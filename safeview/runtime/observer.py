@@ -4,6 +4,7 @@ import warnings
 
 from ..abi.sites import SiteTable
 from ..checks import registry
+from ..core.errors import KernelError
 from ..core.faults import Fault, Losses, Order, Unchecked
 from ..core.settings import NO_CHECKS, Checks
 from ..core.suppressions import Suppression
@@ -48,6 +49,12 @@ class Observer:
 
     def suppresses(self, fault: Fault) -> bool:
         return any(rule.covers(fault) for rule in self.suppressions)
+
+    def raises(self, fault: Fault) -> bool:
+        return fault.severity == "error"
+
+    def never_raised(self, error: KernelError) -> None:
+        """Gets the faults that are left when the program has ended."""
 
     def found(self, order: Order, fault: Fault) -> bool:
         """Whether to raise it, or to issue it as a Python warning."""

@@ -65,6 +65,8 @@ def _print_faults() -> bool:
     if error and not observer.current.prints_errors:
         say("safeview: the program ended without raising these faults:")
         say("".join(traceback.format_exception_only(error)).rstrip("\n"))
+    if error:
+        observer.current.never_raised(error)
     return error is not None
 
 

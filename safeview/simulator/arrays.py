@@ -8,22 +8,22 @@ from types import FrameType
 from typing import Any
 
 import numpy as np
-from numba.cuda.simulator.kernelapi import FakeCUDAAtomic
 
 from ..abi import layout
 from ..abi.sites import Declaration
+from . import atomics
 from .monitor import Field, Monitor
 from .scalars import as_compiled
 from .subscripts import subscript_in
 
-_ATOMICS = FakeCUDAAtomic()
 _ALONE = Field(None)
 
 
 def checked_array(
     array: np.ndarray, monitor: Monitor, tag: int = 0, declaration: Declaration | None = None
 ) -> "CheckedArray":
-    checked = array.view(CheckedArray if monitor.elements is None else WatchedArray)
+    plain_class = CheckedArray if monitor.elements is None else WatchedArray
+    checked: Any = array.view(monitor.array_class or plain_class)
     checked._monitor, checked._tag, checked._declaration = monitor, tag, declaration
     return checked
 
@@ -124,7 +124,15 @@ class CheckedArray(np.ndarray):
             whole: Any = np.ndarray.__getitem__(self, (*at, ...))
             return Record(whole, Field(None, at, self.shape, name))
         with self.touching("read", index) as is_unwritten:
-            return as_compiled(np.zeros((), self.dtype)[()] if is_unwritten else plain[index])
+            value = np.zeros((), self.dtype)[()] if is_unwritten else plain[index]
+            return self.loaded(index, value)
+
+    def loaded(self, index: Any, value: object, access: str = "read") -> Any:
+        """Returns what the kernel gets for an element's value."""
+        return as_compiled(value)
+
+    def storing(self, index: Any, value: object, access: str = "write") -> None:
+        """Is told of a value just before it is written, or used in an atomic."""
 
     def touching(self, access: str, index: object, *details: Any) -> AbstractContextManager[bool]:
         """See `Elements.touching`."""
@@ -133,9 +141,10 @@ class CheckedArray(np.ndarray):
     def write(self, frame: FrameType, index: Any, value: object, is_method: bool = False) -> None:
         if not isinstance(index, str):
             index = self.check_write(frame, "write", self.shape, index, is_method)
+        target, where = (self.read(frame, index), ...) if isinstance(index, str) else (self, index)
+        target.storing(where, value)
         with _reading(value):
             value = _converted(value, self.dtype)
-        target, where = (self.read(frame, index), ...) if isinstance(index, str) else (self, index)
         with target.touching("write", where, is_method):
             self.view(np.ndarray)[index] = value
 
@@ -149,10 +158,11 @@ class CheckedArray(np.ndarray):
     ) -> object:
         self._monitor.poll()
         index = self.check_write(frame, "atomic", self.shape, index, is_method)
+        self.storing(index, values[-1], "atomic")
         operands = [_converted(value, self.dtype) for value in values]
         with self.touching("atomic", index, is_method, (atomic, operands[-1])) as is_unwritten:
-            old = getattr(_ATOMICS, atomic)(self.view(np.ndarray), index, *operands)
-        return for_kernel(self.dtype.type(0) if is_unwritten else old, self._monitor)
+            old = atomics.update(atomic, self.view(np.ndarray), index, *operands)
+        return self.loaded(index, self.dtype.type(0) if is_unwritten else old, "atomic")
 
     def check_write(
         self, frame: FrameType, access: str, shape: tuple[int, ...], index: Any, is_method: bool
@@ -218,7 +228,8 @@ class Flat:
     def __setitem__(self, index: Any, value: object) -> None:
         array = self._array
         index = array.check_write(sys._getframe(1), "write", (array.size,), index, False)
-        with array.touching("write", index := self._unravelled(index)):
+        array.storing(index := self._unravelled(index), value)
+        with array.touching("write", index):
             array.view(np.ndarray)[index] = _converted(value, array.dtype)
 
     def _unravelled(self, index: Any) -> tuple[Any, ...]:
@@ -244,10 +255,11 @@ class Record:
             return Record(part, self._origin)
         with self._touching("read", part, name) as is_unwritten:
             value = np.zeros((), part.dtype) if is_unwritten else part.view(np.ndarray)
-            return as_compiled(value[()])
+            return part.loaded((), value[()])
 
     def __setitem__(self, field: Any, value: object) -> None:
         name, part = self._part(field)
+        part.storing((), value)
         with _reading(value):
             value = _converted(value, self._whole.dtype[name])
         with self._touching("write", part, name):

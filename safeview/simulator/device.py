@@ -109,8 +109,9 @@ def _run(
                 kernel(*values[:own])
                 monitor.thread_ends()
         except Exception as error:
-            if not monitor.record_exception(error):
+            if not monitor.is_compiled_too(error):
                 raise
+            monitor.record_exception(error)
 
     try:
         for z, y, x in np.ndindex(*reversed(grid)):

@@ -4,27 +4,25 @@ import functools
 import math
 import sys
 import threading
-from collections.abc import Callable
 from types import CodeType, FrameType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numba import cuda
-from numba.cuda.simulator.kernelapi import FakeCUDAAtomic, FakeCUDALocal, FakeCUDAModule
+from numba.cuda.simulator.kernelapi import FakeCUDALocal, FakeCUDAModule
 
 from ..abi import intrinsics
 from ..abi.sites import Declaration
 from ..core.wording import SHARED_MISFIT
 from ..libraries.compilers import MLIR
-from . import refusals
+from . import atomics, refusals
 from .arrays import CheckedArray, checked_array
 from .monitor import Dims, Monitor, steps_from
 from .subscripts import is_run_time_extent
 
 _STUBS = "numba.cuda.safeview_stubs"
-_ATOMIC_NAMES = [name for name in vars(FakeCUDAAtomic) if not name.startswith("_")]
 _NAMESPACES = {
-    "atomic": _ATOMIC_NAMES,
+    "atomic": atomics.NAMES,
     "local": ["array"],
     "shared": ["array"],
     "const": ["array_like"],
@@ -46,7 +44,7 @@ class DeviceApi(FakeCUDAModule):
         self._dynamic_memory = np.zeros(shared_bytes, np.uint8)
         self._thread = threading.local()
         self._shared_arrays: dict[tuple[CodeType, int], np.ndarray] = {}
-        self._atomic = SimpleNamespace(**{name: _atomic(name) for name in _ATOMIC_NAMES})
+        self._atomic = atomics.NAMESPACE
         self._local = SimpleNamespace(array=self._local_array)
         self._shared = SimpleNamespace(array=self._shared_array)
         self.local_array, self.shared_array = self._local_array, self._shared_array
@@ -168,15 +166,6 @@ def needs_gpu(feature: str) -> str:
 
 def _declaration(frame: FrameType, is_local: bool) -> Declaration:
     return Declaration.at(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name, is_local)
-
-
-def _atomic(name: str) -> Callable[..., object]:
-    def update(array: CheckedArray, *operands: object) -> object:
-        if name == "compare_and_swap":
-            return array.update(sys._getframe(1), "cas", (0,) * array.ndim, list(operands))
-        return array.update(sys._getframe(1), name, operands[0], list(operands[1:]))
-
-    return update
 
 
 def stub(path: str) -> type:

@@ -77,6 +77,9 @@ class OptionalChecks(Protocol):
 class Monitor:
     """`origin` is None under SAFEVIEW=off."""
 
+    # A subclass of `CheckedArray`, if the kernel's arrays need one.
+    array_class: type | None = None
+
     def __init__(
         self, origin: Origin | None, negative: str, wrapping: Wrapping, grid: Dims, block: Dims
     ) -> None:
@@ -154,25 +157,21 @@ class Monitor:
         array = subscript_in(frame, 1, is_method).array
         raise TypeError(f"the kernel writes to {array!r}, which is const (read-only)")
 
-    def record_exception(self, error: Exception) -> bool:
-        """Returns False for an error that compiled code would not raise, as for `1 / 0`."""
-        steps: list[Step] = []
-        entry = error.__traceback__
-        while entry is not None:
-            steps.insert(0, (entry.tb_frame.f_code, entry.tb_lasti, entry.tb_lineno))
-            entry = entry.tb_next
+    def is_compiled_too(self, error: Exception) -> bool:
+        """False for an error that compiled code would not raise, as for `1 / 0`."""
+        steps = _steps_of(error)
         code, offset, _ = next((step for step in steps if step[0] in self.codes), steps[0])
         opcode = dis.opname[code.co_code[offset]]
         is_subscript = any(part in opcode for part in ("SUBSCR", "SLICE", "UNPACK"))
         is_misfit = isinstance(error, IndexError | ValueError) and is_subscript
         is_raised = opcode == "RAISE_VARARGS" and code in self.codes
-        if not (is_raised or is_misfit or _ALSO_COMPILED.search(str(error))):
-            return False
+        return bool(is_raised or is_misfit or _ALSO_COMPILED.search(str(error)))
+
+    def record_exception(self, error: Exception) -> None:
         if self._origin is not None:
             kind = "assertion" if type(error) is AssertionError else "exception"
             message = exception_message(type(error), error.args)
-            self.record([0] * layout.AXES, self.site(steps, kind, message=message))
-        return True
+            self.record([0] * layout.AXES, self.site(_steps_of(error), kind, message=message))
 
     def list_unchecked(self, note: str, frame: FrameType) -> None:
         if self._origin is not None:
@@ -267,6 +266,15 @@ def unchecked_at(note: str, frame: FrameType, table: SiteTable) -> Unchecked:
 
 def steps_from(frame: FrameType) -> list[Step]:
     return [_step(outer) for outer, _ in traceback.walk_stack(frame)]
+
+
+def _steps_of(error: Exception) -> list[Step]:
+    steps: list[Step] = []
+    entry = error.__traceback__
+    while entry is not None:
+        steps.insert(0, (entry.tb_frame.f_code, entry.tb_lasti, entry.tb_lineno))
+        entry = entry.tb_next
+    return steps
 
 
 def _step(frame: FrameType) -> Step:

@@ -5,7 +5,7 @@ import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from types import BuiltinFunctionType, ModuleType
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,12 +20,18 @@ from ..frontends.numba.captures.opaque import own_array
 from ..libraries.compilers import MLIR
 from . import refusals
 from .arrays import for_kernel
-from .device_api import DeviceApi
 from .monitor import Monitor
 from .scalars import as_plain
 
 
-class _Overlay:
+class DeviceApi(Protocol):
+    """What `cuda` means inside the kernel."""
+
+    def resolve(self, value: object) -> object:
+        """What a captured value, such as an imported `grid`, stands for in this launch."""
+
+
+class Overlay:
     """A module with some of its attributes replaced."""
 
     def __init__(self, base: object, replaced: Mapping[str, object]) -> None:
@@ -42,7 +48,7 @@ def _without_raising(function: Callable[..., object], *args: float) -> object:
         return getattr(np, function.__name__)(*map(np.float64, args))
 
 
-_IEEE = {
+IEEE = {
     function: functools.partial(_without_raising, function)
     for name, function in vars(math).items()
     if is_ufunc(name)
@@ -51,6 +57,10 @@ _IEEE = {
 
 class Twins:
     """If it `makes_nans`, `math.sqrt(-1)` is one, as on a GPU."""
+
+    # Whether an `@njit` helper may run compiled, and what takes the place of Python's builtins.
+    calls_natively = True
+    builtins: Mapping[str, object] = {}
 
     def __init__(
         self, monitor: Monitor, api: DeviceApi, slots: Sequence[object], makes_nans: bool
@@ -64,7 +74,8 @@ class Twins:
             return self._made[closure]
         function = stand_in(closure)
         bound: dict[str, object] = {}
-        self._made[closure] = _callable(closure, function, bound)
+        self._made[closure] = _callable(closure, function, bound, self.calls_natively)
+        function.__globals__.update(self.builtins)
         self._monitor.codes.update(with_nested(function.__code__))
         for name in {path[0] for path in closure.global_captures}:
             function.__globals__[name] = self._at(closure.global_captures, (name,))
@@ -83,7 +94,7 @@ class Twins:
         inner = {p[len(path)] for p in captures if p[: len(path)] == path and p != path}
         if not inner:
             return whole
-        return _Overlay(whole, {name: self._at(captures, (*path, name)) for name in inner})
+        return Overlay(whole, {name: self._at(captures, (*path, name)) for name in inner})
 
     def _value(self, capture: Capture) -> object:
         if isinstance(capture, Slot):
@@ -92,21 +103,21 @@ class Twins:
             return self.of(capture)
         if isinstance(capture, Group):
             return tuple.__new__(capture.tuple_class, map(self._value, capture.items))
-        return self._constant(capture.value)
+        return self.constant(capture.value)
 
-    def _constant(self, value: Any) -> object:
+    def constant(self, value: Any) -> object:
         if isinstance(value, tuple):
-            return tuple.__new__(type(value), map(self._constant, value))
+            return tuple.__new__(type(value), map(self.constant, value))
         if algorithms.is_algorithm(value):
             raise TypeError(algorithms.host_only(value))
         if isinstance(value, ModuleType) and value.__name__ in ("numba", MLIR.module):
-            return _Overlay(value, {"cuda": self._api})
+            return Overlay(value, {"cuda": self._api})
         if value is np:
-            return _Overlay(np, refusals.in_numpy())
+            return Overlay(np, refusals.in_numpy())
         if self._makes_nans and value is math:
-            return _Overlay(math, {each.__name__: _IEEE[each] for each in _IEEE})
-        if self._makes_nans and isinstance(value, BuiltinFunctionType) and value in _IEEE:
-            return _IEEE[value]
+            return Overlay(math, {each.__name__: IEEE[each] for each in IEEE})
+        if self._makes_nans and isinstance(value, BuiltinFunctionType) and value in IEEE:
+            return IEEE[value]
         if callable(value) and (array := own_array(value)):
             return self._listing_calls(value, helper_note(value.__name__, array))
         if isinstance(value, np.ndarray):
@@ -123,13 +134,13 @@ class Twins:
 
 
 def _callable(
-    closure: Closure, function: Callable[..., object], bound: dict[str, object]
+    closure: Closure, function: Callable[..., object], bound: dict[str, object], natively: bool
 ) -> Callable[..., object]:
     if closure.bound:
         bind = call_signature(closure).bind
         return lambda *args, **kwargs: function(**bound, **bind(*args, **kwargs).arguments)
     is_njit = is_instance_of(closure.dispatcher, "numba.core.dispatcher", "Dispatcher")
-    if is_njit and _reaches_no_array(closure, set()):
+    if natively and is_njit and _reaches_no_array(closure, set()):
         return functools.partial(_call_natively_if_possible, closure.dispatcher, function)
     return function
 

@@ -20,13 +20,19 @@ from ..launch.for_each import MAX_COUNT, for_each
 from ..launch.routing import prepare_simulator
 from ..libraries.compilers import MLIR
 from ..libraries.imports import after_import
-from ..runtime import ledger, observer
+from ..runtime import history, ledger, observer
 from ..viewers import Viewer
 from . import sequential
 from .operands import Array, Counter, Operand
 
 Source = TypeVar("Source", bound=Operand)
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+# What an algorithm does to its outputs, unless it writes all of them.
+_EFFECTS = {
+    **dict.fromkeys(("thrust.copy_if", "thrust.scatter"), history.MAY_HAVE),
+    **dict.fromkeys(("thrust.sort", "thrust.sort_by_key"), history.REARRANGED),
+}
 
 
 def algorithm(function: Function) -> Function:
@@ -59,6 +65,7 @@ class Execution:
         # The arrays that decide where it runs.
         self.placed: list[tuple[str, Memory]] = []
         self.owners: list[object] = []
+        self._outputs: list[Memory] = []
 
     def refuse(self, name: str, reason: str, error: type[Exception] = ValueError) -> NoReturn:
         raise error(f"{self.title}: {name!r} {reason}") from None
@@ -104,7 +111,9 @@ class Execution:
             for extent, stride in zip(array.shape, array.memory.strides, strict=True)
         ):
             self.refuse(name, "is broadcast, so its elements share memory")
-        return array if length is None else self.room_in(array, length)
+        array = array if length is None else self.room_in(array, length)
+        self._outputs.append(array.memory)
+        return array
 
     def room_in(self, out: Array, length: int) -> Array:
         if len(out) < length:
@@ -178,6 +187,9 @@ class Execution:
                 self._wait()
         finally:
             self._owner.waiting = self._was_waiting
+            effect = history.MAY_HAVE if failure else _EFFECTS.get(self.title, history.WROTE)
+            for memory in self._outputs:
+                history.note(effect, self.title, memory)
             if self.gpu is not None:
                 if self._selected is not None:
                     self._selected.__exit__(None, None, None)

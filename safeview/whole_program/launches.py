@@ -11,6 +11,7 @@ from ..libraries import compilers, patching
 from ..libraries.compilers import Compiler
 from ..libraries.patch_kinds import Job
 from ..runtime import ledger, observer
+from . import uploads
 
 
 def check_simulator() -> None:
@@ -28,4 +29,5 @@ def check_compiler(compiler: Compiler) -> None:
     routing.intercept_compiler(compiler)
     signatures.compile_owed_on_demand(compiler)
     patching.install(compiler.module, Job.WAIT, patching.followed_by(ledger.raise_known))
+    uploads.follow(compiler.module)
     hooks_of(compiler).when_code_is_taken(loaded_ptx.note_taken)

@@ -11,7 +11,7 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from types import TracebackType
 
 from ..checks import registry
@@ -25,6 +25,7 @@ from ..libraries.imports import after_import
 from ..libraries.patch_kinds import Job
 from ..report import text
 from ..runtime import ledger, observer, shutdown
+from . import debugger
 from .journal import Event, Journal, Writer
 from .options import Options
 
@@ -104,8 +105,15 @@ class Member(observer.Observer):
             reason = "the program stopped at a fault; --keep-going lets it run to its end"
         self._write({"uncaught": reason, "process": os.getpid()})
 
+    def raises(self, fault: Fault) -> bool:
+        return fault.severity == "error" and not self.options.keep_going
+
+    def never_raised(self, error: KernelError) -> None:
+        debugger.open_if_asked(error)
+
     def found(self, order: Order, fault: Fault) -> bool:
-        is_new, is_error = self._groups.add(order, fault), fault.severity == "error"
+        is_new = self._groups.add(order, replace(fault, _rerun=None))
+        is_error = fault.severity == "error"
         is_suppressed = self.suppresses(fault)
         if is_new or is_error:
             event = {"fault": asdict(fault), "order": order, "suppressed": is_suppressed}
@@ -114,7 +122,7 @@ class Member(observer.Observer):
             return False
         if is_new and self._after_new_fault and len(self._groups) <= MOST_SAVES:
             self._after_new_fault()
-        is_raised = is_error and not self.options.keep_going
+        is_raised = self.raises(fault)
         # No summary will show what this process finds, so it must say so and fail by itself.
         is_alone = self._journal is None or self._journal.is_over
         prints = "unraised" if is_alone and self._prints == "none" else self._prints
@@ -184,6 +192,7 @@ def _install_hooks() -> None:
     else:
         for compiler in COMPILERS:
             after_import(compiler.module, functools.partial(_hook_compiler, compiler))
+        after_import("cupy", functools.partial(_hook_uploads, "cupy"))
         other_waits.after_waits(ledger.has_news, ledger.raise_known)
     other_kernels.when_launched(lambda item: observer.current.unchecked(item))
     for library, title in (("cupy", "CuPy"), ("triton", "Triton")):
@@ -204,6 +213,12 @@ def _hook_compiler(compiler: Compiler) -> None:
     from . import launches
 
     launches.check_compiler(compiler)
+
+
+def _hook_uploads(library: str) -> None:
+    from . import uploads
+
+    uploads.follow(library)
 
 
 def _hook_pointers(library: str, title: str) -> None:
@@ -248,6 +263,8 @@ def _show_exception(
         print(f"safeview.{public.__name__}: {first_line}\n", file=sys.stderr)
     else:
         plain_hook(kind, error, trace)
+    if isinstance(error, KernelError):
+        debugger.open_if_asked(error)
 
 
 def _after_fork() -> None:

@@ -1,25 +1,16 @@
 """Runs whole programs with the check `freed`, which patches its process for good."""
 
-import os
 import re
 import textwrap
-from pathlib import Path
 
-from support import safeview_run
-
-from safeview.devices.selection import uses_gpu
-
-STAND_INS = Path(__file__).parents[1] / "pointers" / "stand_ins"
+from support import cupy_environment, safeview_run
 
 
 def run(folder, *parts, checks="freed", has_cupy=False):
     """A comment such as `# FAULT a, FREED b` marks a line for the cases that it names."""
     text = "".join(map(textwrap.dedent, parts))
     (folder / "program.py").write_text(text)
-    environment = {f"{name}_CACHE_DIR": str(folder / name) for name in ("CUPY", "TRITON")}
-    if has_cupy and not uses_gpu():
-        path = os.pathsep.join(filter(None, [str(STAND_INS), os.environ.get("PYTHONPATH")]))
-        environment |= {"PYTHONPATH": path, "SAFEVIEW_BACKEND": "virtual"}
+    environment = cupy_environment(folder) if has_cupy else {}
     result = safeview_run(folder, "--keep-going", "--checks", checks, "program.py", **environment)
     assert "Traceback" not in result.stderr, result.stderr
     assert result.stdout.endswith("done\n"), result.stderr

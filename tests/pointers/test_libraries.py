@@ -1,29 +1,17 @@
 """Unedited programs under `safeview run`. Without a GPU, `stand_ins/` lets the libraries run."""
 
 import json
-import os
 import textwrap
 from pathlib import Path
 
 import numpy as np
 import pytest
 from compiler import IS_MLIR
-from support import fields, run_python, safeview_run
-
-from safeview.devices.selection import uses_gpu
+from support import cupy_environment, fields, run_python, safeview_run
 
 pytestmark = pytest.mark.compiled
 pytest.importorskip("cupy")
-STAND_INS = str(Path(__file__).with_name("stand_ins"))
 HEAD = "import sys\nimport cupy as cp\nimport numpy as np\n"
-
-
-def environment(folder):
-    caches = {f"{name}_CACHE_DIR": str(folder / f"{name}_cache") for name in ("CUPY", "TRITON")}
-    if uses_gpu():
-        return caches
-    path = os.pathsep.join(filter(None, [STAND_INS, os.environ.get("PYTHONPATH")]))
-    return caches | {"PYTHONPATH": path, "SAFEVIEW_BACKEND": "virtual"}
 
 
 def run(folder, source, settings=""):
@@ -31,7 +19,7 @@ def run(folder, source, settings=""):
     text = HEAD + textwrap.dedent(source)
     (folder / "program.py").write_text(text, encoding="utf-8")
     (folder / "pyproject.toml").write_text(f"[tool.safeview]\nkeep-going = true\n{settings}")
-    result = safeview_run(folder, "program.py", **environment(folder))
+    result = safeview_run(folder, "program.py", **cupy_environment(folder))
     assert "Traceback" not in result.stderr, result.stderr
     result.marked = [n for n, line in enumerate(text.split("\n"), 1) if line.endswith("FAULT")]
     result.notes = [item["note"] for item in result.report["unchecked"]]
@@ -347,7 +335,7 @@ def test_checked_triton_kernels_take_viewers_and_leave_others_plain(tmp_path):
         print(json.dumps([*found, int(out.get()[127])]))
     """
     (tmp_path / "program.py").write_text(HEAD + "import json\n" + textwrap.dedent(TRITON + source))
-    result = run_python("program.py", cwd=tmp_path, **environment(tmp_path))
+    result = run_python("program.py", cwd=tmp_path, **cupy_environment(tmp_path))
     assert json.loads(result.stdout or "null") == [["left", "sum", 28], 254], result.stderr
 
 

@@ -59,6 +59,14 @@ class Gpu(Flights):
     def copy(self, target: int, source: int, size: int, stream: int) -> None:
         check(api.cuMemcpyAsync(target, source, size, stream))
 
+    def read(self, address: int, size: int) -> bytes | None:
+        data, stream = np.empty(size, np.uint8), self._own_stream
+        with contextlib.suppress(driver.error_class()), self._made_current():
+            check(api.cuMemcpyDtoHAsync(data.ctypes.data, address, size, stream))
+            check(api.cuStreamSynchronize(stream))
+            return data.tobytes()
+        return None
+
     def fill(self, memory: Memory, pattern: int, at_once: bool) -> bool:
         stream = streams.stream_of(memory.owner) or 0
         if at_once and driver.is_capturing(stream):

@@ -130,10 +130,8 @@ class Checker:
                 _add_table_of_allocations(ready.prepared, args)
             elif ready.is_reusable:
                 _keep(self._launches, key, ready)
-        arguments = None
-        if ready.prepared.watchers:
-            arguments = ready.known.arrays.among(given), values
-        if error := path.run(ready.prepared, start, arguments):
+        arrays, holders = ready.known.arrays.among(given, ready.prepared.kept.table)
+        if error := path.run(ready.prepared, start, (arrays, values, holders)):
             raise error
         return True
 

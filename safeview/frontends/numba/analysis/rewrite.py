@@ -18,6 +18,7 @@ from ..captures import algorithms
 from ..captures.bytecode import code_of, with_nested
 from ..captures.closures import Capture, Closure, Constant, Group, Path, Slot
 from ..nodes import Compiler, Expr, FunctionIr, IrBlock, Loc, Statement, Var, op_of
+from . import f_strings
 from .columns import keeping_columns
 from .problems import Problem, Refusal
 from .source import SourceMap
@@ -106,6 +107,8 @@ class Rewrite:
         self.source = SourceMap(compiler.ir)
         with keeping_columns(compiler.library):
             self.func_ir = self._translate(closure, (), omitted)
+        self._index(self.func_ir)
+        f_strings.spread(self._ir, self.func_ir, self._definition)
         self._slots = self._append_arguments(hidden)
         self._replace_statements(self.func_ir, self._resolve_capture)
         self._substitute_library_values()
@@ -120,7 +123,9 @@ class Rewrite:
     ) -> FunctionIr:
         if not (inlining and algorithms.is_inlined(closure)):
             self.source.codes += with_nested(closure.code.code)
-        func_ir = self._compiler.translate(stand_in(closure))
+        function = stand_in(closure)
+        function.__code__ = f_strings.as_containers(function.__code__)
+        func_ir = self._compiler.translate(function)
         self._bind_parameters(func_ir, closure, omitted)
         while True:
             self._inline_inner_functions(func_ir)

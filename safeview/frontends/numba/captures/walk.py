@@ -10,6 +10,7 @@ import numpy as np
 
 from ....abi.arguments import View, holds_viewer
 from ....core.memory import is_array, is_on_device
+from ....core.wording import item_spellings
 from . import algorithms
 from .bytecode import Use, code_of
 from .closures import Capture, Closure, Constant, Group, Path, Slot
@@ -88,7 +89,9 @@ class Captures:
             self.spellings.append(".".join(path))
             return Slot(len(self.values) - 1), Slot
         if isinstance(value, tuple) and value:
-            items, keys = zip(*(self._capture(v, path, parent, frozen) for v in value), strict=True)
+            named = zip(value, item_spellings(".".join(path), type(value), len(value)), strict=True)
+            captures = (self._capture(item, (name,), parent, frozen) for item, name in named)
+            items, keys = zip(*captures, strict=True)
             if not all(isinstance(item, Constant) for item in items):
                 return Group(type(value), items), (type(value), keys)
         elif (unwrapped := unwrap(value)) is not None:

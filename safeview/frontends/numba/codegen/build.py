@@ -17,6 +17,7 @@ from ..analysis.reach import POLL
 from ..captures import algorithms
 from ..captures.closures import closure_of
 from ..nodes import NumbaType
+from .dependence import find_flows
 from .explain import explain
 from .hand_overs import note_hand_overs
 from .parameters import lay_out, numba_type
@@ -104,6 +105,9 @@ def _compile_freezing_least(
         numbers |= {at: v.item() for at, v in numbers.items() if isinstance(v, np.generic)}
         root = _infer_types(target, request, found, numbers)
         proof = prove_for(root, request)
+        if root.twin.program.checked:
+            indices = len(root.args) if request.variant.space else 0
+            root.twin.program.table.flows = find_flows(root, indices)
         if root.twin.program.checks:
             _survey(root, has_indices=request.variant.space is not None)
         return root.lower(), proof

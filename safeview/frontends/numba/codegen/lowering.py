@@ -1,6 +1,5 @@
 """Decides which checks each statement of typed IR gets, whatever code is generated for it."""
 
-from ....core.wording import exception_message
 from ..analysis.accesses import Access
 from ..analysis.loops import CountedLoop, find_pure_loops, is_pure
 from ..analysis.problems import Problem
@@ -12,6 +11,7 @@ from .emitter import Emitter, Item
 from .guards import Guards
 from .loops import Loops
 from .marks import Marks
+from .messages import Message
 from .polls import Polls
 from .stops import Stops
 
@@ -92,14 +92,16 @@ class CheckedLowering(Emitter):
         self._marks.close()
 
     def raised_arguments(self, statement: Statement) -> tuple[object, ...]:
-        # Values that are only known at run time cannot reach the host.
+        # Without checks, values that are only known at run time cannot reach the host.
         return tuple("..." if isinstance(a, self.ir.Var) else a for a in statement.exc_args or ())
 
     def stop_at_raise(self, statement: Statement) -> None:
         raised = statement.exc_class or RuntimeError
-        message = exception_message(raised, self.raised_arguments(statement))
+        message = Message(self, raised, statement.exc_args or ())
         kind = "assertion" if raised is AssertionError else "exception"
-        self.stops.stop(self.stops.site(kind, message=message))
+        site = self.stops.site(kind, message=message.text, values=tuple(message.dtypes))
+        # With extents of 0, all threads get one verdict, and so one entry in the log.
+        self.stops.stop(site, axes=[(word, self.words.word(0)) for word in message.words])
 
     def _is_pure(self, call: Expr) -> bool | None:
         helper = self.unit.helper_of(call)

@@ -26,6 +26,7 @@ from ..symbols import short_name
 from . import accesses
 from .choices import Choices
 from .conditions import Conditions
+from .dependence import find_flows
 from .ending import Ending
 from .linking import Linkage
 from .masking import Masker
@@ -79,6 +80,7 @@ def instrument(
     roots = Roots(code, kernel, arrays.traits, variables, linkage.moved, inliner.carriers)
     origins = Origins(body, roots.variables, roots.arguments, inliner.carriers)
     _list_what_has_no_guard(kernel, body, linkage, sites)
+    sites.table.flows = find_flows(body, origins, sites)
 
     proof, proved = None, set()
     integers = {kernel.entry.parameters[at]: position for at, position in numbers}

@@ -50,6 +50,10 @@ class Sites:
             reach = Reach(access.width, None, shape, itemsize)
         return self._describe(kind, location, access=access.kind, array=array, reach=reach)
 
+    def name_and_place(self, access: Access, root: Root) -> tuple[str, Place]:
+        site = self.describe_access("", access, root)
+        return site.array or "", Place("", site.file, site.line, site.function)
+
     def list_unchecked(self, note: str, location: Location | None) -> None:
         here = self._places(location)[0]
         item = Unchecked(note, here.file, here.line, here.function, self.table.kernel)
