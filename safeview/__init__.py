@@ -11,6 +11,8 @@ from .core.settings import RUN_VARIABLE
 from .devices import offer as _offer
 from .runtime.ledger import synchronize
 
+__version__ = "0.2.0"
+
 if TYPE_CHECKING:
     from .containers.buffer import DeviceBuffer
     from .containers.host_vector import HostVector
@@ -19,7 +21,7 @@ if TYPE_CHECKING:
     from .launch.checked import checked
     from .launch.for_each import for_each
     from .viewers import Dense1D, Dense2D, Dense3D, viewer
-    from .whole_program.enable import enable
+    from .whole_program.enable import disable, enable
 
 # pytest imports this package in every project, so even NumPy waits until it is needed.
 _LAZY = {
@@ -31,9 +33,12 @@ _LAZY = {
     "HostVector": "containers.host_vector",
     "checked": "launch.checked",
     "device_ptr": "containers.pointer",
+    "disable": "whole_program.enable",
     "enable": "whole_program.enable",
     "for_each": "launch.for_each",
+    "load_ipython_extension": "ipython_extension",
     "raw_pointer_cast": "containers.pointer",
+    "unload_ipython_extension": "ipython_extension",
     "viewer": "viewers",
 }
 
@@ -49,6 +54,7 @@ __all__ = [
     "OutOfBoundsError",
     "checked",
     "device_ptr",
+    "disable",
     "enable",
     "for_each",
     "par",

@@ -8,15 +8,21 @@ import signal
 import sys
 from pathlib import Path
 
-from .core.wording import printable, say
-from .report.text import paint_for
-from .whole_program import debugger, session, supervisor
-from .whole_program.arguments import add_options
+import safeview
+
+from .core.settings import SUPERVISOR_VARIABLE
+from .core.wording import as_plain_text, printable, say
+from .report import annotations, merging
+from .report.summary import summarise
+from .report.text import describe_with_title, paint_for
+from .whole_program import debugger, report_file, session, supervisor
+from .whole_program.arguments import add_options, add_report_options
 from .whole_program.options import load_options
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser("safeview", description="Checks Numba CUDA kernels.")
+    parser = argparse.ArgumentParser("safeview", description="Checks GPU kernels.")
+    parser.add_argument("--version", action="version", version=f"safeview {safeview.__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     run = commands.add_parser(
         "run",
@@ -29,6 +35,14 @@ def main() -> int:
     run.add_argument("--pdb", action="store_true", help="open pdb in the first faulting thread")
     run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="run a module")
     run.add_argument("script", nargs=argparse.REMAINDER, help="a script, and its arguments")
+    report = commands.add_parser(
+        "report",
+        help="merge and show saved JSON reports",
+        description="Shows reports as one. A fault in any of them makes the exit status 1.",
+        allow_abbrev=False,
+    )
+    report.add_argument("files", nargs="+", metavar="FILE", help="a report that --json wrote")
+    add_report_options(report.add_argument, "--")
     commands.add_parser("doctor", help="show patches, versions and devices, and run a self-test")
     arguments = parser.parse_args()
     if arguments.command == "doctor":
@@ -36,16 +50,32 @@ def main() -> int:
 
         return diagnose()
     try:
+        if arguments.command == "report":
+            return _show_reports(arguments)
         command, folders = _program(arguments.module, arguments.script)
         names = ("checks", "negative", "keep_going", "require_checked", "fail_on_unchecked")
         options = load_options(folders, **{name: getattr(arguments, name) for name in names})
         if arguments.pdb:
             debugger.ask_for(options)
-        started = session.start(options, arguments.json, prints="all")
+        started = session.start(options, "all", arguments.json, arguments.sarif)
     except (OSError, ValueError) as error:
         say(f"safeview: {printable(str(error))}")
         return session.REFUSED
     return _run(command, started)
+
+
+def _show_reports(arguments: argparse.Namespace) -> int:
+    findings = merging.merge(arguments.files)
+    outputs = report_file.files_for(arguments.json, arguments.sarif)
+    demands, paint = (arguments.require_checked, arguments.fail_on_unchecked), paint_for(sys.stdout)
+    parts = [describe_with_title(fault, paint) for fault in findings.groups.faults()]
+    text = "\n\n".join([*parts, summarise(findings, *demands, paint)])
+    print(as_plain_text(text))
+    annotations.print_on_github(findings)
+    # A file that cannot be written may be one of the inputs, so it is not removed.
+    for output in outputs:
+        output.write(findings)
+    return session.FAILED if findings.fails(*demands) else 0
 
 
 def _program(module: list[str] | None, rest: list[str]) -> tuple[list[str], list[Path]]:
@@ -69,6 +99,7 @@ def _program(module: list[str] | None, rest: list[str]) -> tuple[list[str], list
 def _run(command: list[str], started: session.Session) -> int:
     if notice := session.notice():
         say(notice)
+    os.environ[SUPERVISOR_VARIABLE] = str(os.getpid())
     process, status = supervisor.run_python(command, started.save_new_faults)
     if status < 0:
         ending = f"signal {-status} ({signal.strsignal(-status)})"

@@ -2,6 +2,8 @@ import os
 
 # Tests must compile, and leave the user's cache alone. Importing the compiler already reads this.
 os.environ["SAFEVIEW_CACHE"] = "off"
+# Their faults are meant, and must not become annotations.
+os.environ.pop("GITHUB_ACTIONS", None)
 
 import numpy as np
 import pytest

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import PLAIN_PROGRAM
+from support import PLAIN_PROGRAM, fields, safeview_run
 
 TESTS = """
 import multiprocessing
@@ -105,3 +105,88 @@ def test_without_the_flag_nothing_is_imported(pytester):
 def test_bad_options_are_usage_errors(pytester):
     result = run(pytester, "--safeview", "--safeview-checks=speed")
     assert (result.ret, "unknown check 'speed'" in result.stderr.str()) == (4, True)
+
+
+MARKED = """
+import pytest
+from kernels import cuda, fill, np, shift, swallow
+
+@cuda.jit
+def count(total):
+    total[0] += 1
+
+@pytest.mark.safeview(checks="race")
+def test_race_is_found():
+    count[1, 2](np.zeros(1))
+
+def test_race_is_not_looked_for_again():
+    count[1, 2](np.zeros(1))
+
+@pytest.mark.safeview("race", expect="race")
+def test_expected():
+    count[1, 2](np.zeros(1))
+
+@pytest.mark.safeview(expect=True)
+def test_expected_and_swallowed():
+    swallow()
+
+@pytest.mark.safeview(expect="negative-index")
+def test_expected_warning():
+    shift[1, 1](np.zeros(4))
+
+@pytest.mark.safeview(expect="out-of-bounds")
+def test_expected_but_clean():
+    fill[1, 4](np.zeros(4))
+
+@pytest.mark.safeview(expect="race")
+def test_another_kind():
+    fill[1, 5](np.zeros(4))
+
+@pytest.mark.safeview(check="race")
+def test_bad_marker():
+    pass
+"""
+XFAILS = """
+import pytest
+from kernels import cuda, fill, np
+
+@pytest.mark.xfail(reason="known")
+def test_marked():
+    fill[1, 5](np.zeros(4))
+
+def test_imperative():
+    fill[1, 6](cuda.to_device(np.zeros(4)))
+    pytest.xfail("known")
+"""
+
+
+@pytest.mark.parametrize("flags", [["--safeview"], [], ["--safeview", "-n", "2"]], ids=" ".join)
+def test_the_marker_sets_checks_and_expects_faults(pytester, flags):
+    pytester.makepyfile(kernels=PLAIN_PROGRAM + SWALLOW, test_marked=MARKED)
+    result = run(pytester, "--strict-markers", *flags)
+    result.assert_outcomes(failed=3, passed=4, errors=1)
+    failed = [line.split("::")[1].split()[0] for line in result.outlines if line[:6] == "FAILED"]
+    assert sorted(failed) == ["test_another_kind", "test_expected_but_clean", "test_race_is_found"]
+    assert "expects out-of-bounds, but had none" in result.stdout.str()
+    assert "bad marker: got an unexpected keyword argument 'check'" in result.stdout.str()
+    assert ("safeview: 2 faults; checked 7 launches" in result.stdout.str()) == bool(flags)
+
+
+@pytest.mark.parametrize("flags", [[], ["--safeview-keep-going"]], ids=" ".join)
+def test_an_xfail_with_a_fault_leaves_the_run_green(pytester, flags):
+    pytester.makepyfile(kernels=PLAIN_PROGRAM, test_xfails=XFAILS)
+    result = run(pytester, "--safeview", *flags)
+    result.assert_outcomes(xfailed=2)
+    assert result.ret == 0
+
+
+@pytest.mark.parametrize("flags", [["--safeview"], []], ids=" ".join)
+def test_inside_safeview_run_there_is_one_summary_with_each_faults_tests(pytester, flags):
+    failing = "".join(f"def test_{n}():\n    fill[1, 5](np.zeros(4))\n" for n in "ab")
+    pytester.makepyfile(kernels=PLAIN_PROGRAM, test_some=f"{XFAILS}\n{failing}")
+    result = safeview_run(pytester.path, "-m", "pytest", "-p", "safeview.pytest_plugin", *flags)
+    output = result.stdout + result.stderr
+    assert output.count("; checked ") == 1 and output.count("no GPU in use") <= 1
+    assert fields(result, "threads", "test", "other_tests") == [
+        (2, "test_some.py::test_a", ["test_some.py::test_b"])
+    ]

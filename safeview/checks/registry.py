@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..core.faults import Fault
+from ..core.faults import ARGUMENT_MISMATCH, CRASHING_KINDS, STOPPING_KINDS, Fault
 from ..core.settings import NO_CHECKS, Checks, require_one_of, uses_simulator
 
 # pytest imports this module in every project, and that one would import NumPy.
@@ -46,7 +46,9 @@ ENTRIES = (
     Entry("streams", "stream-race", sees=LAUNCHES),
 )
 
-KINDS = tuple(kind for each in ENTRIES for kind in each.kinds)
+# Those of all faults.
+KINDS: tuple[str, ...] = (*STOPPING_KINDS, ARGUMENT_MISMATCH, *CRASHING_KINDS)
+KINDS += tuple(kind for each in ENTRIES for kind in each.kinds)
 
 
 def meanings() -> dict[str, tuple[str, ...]]:

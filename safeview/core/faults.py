@@ -110,6 +110,9 @@ class Fault:
     mixed_shapes: bool = False
     lost_update: bool = False
     related: tuple[Place, ...] = ()
+    # Under pytest: the test that had the example, and any others that had the same fault.
+    test: str | None = None
+    other_tests: tuple[str, ...] = ()
     # It is no field, so that `asdict` and comparisons see only plain data.
     _rerun: InitVar[Rerun | None] = None
 
@@ -142,7 +145,8 @@ class Groups:
     """Adds up like faults, and keeps the earliest of each as the example."""
 
     def __init__(self) -> None:
-        self._groups: dict[tuple[object, ...], tuple[Order, Fault]] = {}
+        # Each test's part is kept apart, since a test may turn out to have expected its faults.
+        self._groups: dict[tuple[object, ...], dict[str | None, tuple[Order, Fault]]] = {}
         self._shapes: defaultdict[tuple[object, ...], set[object]] = defaultdict(set)
 
     def __len__(self) -> int:
@@ -152,22 +156,23 @@ class Groups:
         return _group(self._placed(fault)) in self._groups
 
     def subtract(self, fault: Fault) -> None:
-        if (key := _group(self._placed(fault))) in self._groups:
-            order, first = self._groups.pop(key)
+        parts = self._groups.get(key := _group(self._placed(fault)), {})
+        if fault.test in parts:
+            order, first = parts.pop(fault.test)
             if (left := (first.threads or 0) - (fault.threads or 0)) > 0:
-                self._groups[key] = order, replace(first, threads=left)
+                parts[fault.test] = order, replace(first, threads=left)
+            if not parts:
+                del self._groups[key]
 
     def add(self, order: Order, fault: Fault) -> bool:
         """Whether the fault starts a new group."""
         key = _group(fault := self._placed(fault))
         if fault.threads and not fault.mixed_shapes:
             self._shapes[_access(fault)].add(fault.shape)
-        if known := self._groups.get(key):
-            threads = fault.threads and fault.threads + (known[1].threads or 0)
-            order, first = min(known, (order, fault), key=operator.itemgetter(0))
-            fault = replace(first, threads=threads)
-        self._groups[key] = order, fault
-        return known is None
+        is_new, parts = key not in self._groups, self._groups.setdefault(key, {})
+        known = [parts[fault.test]] if fault.test in parts else []
+        parts[fault.test] = _added_up([*known, (order, fault)])
+        return is_new
 
     def _placed(self, fault: Fault) -> Fault:
         """The fault, marked as one of mixed shapes if there is no room for its own."""
@@ -176,10 +181,21 @@ class Groups:
         return fault if has_room else replace(fault, mixed_shapes=True)
 
     def ordered(self) -> list[tuple[Order, Fault]]:
-        return sorted(self._groups.values(), key=operator.itemgetter(0))
+        groups = (_added_up(list(parts.values())) for parts in self._groups.values())
+        return sorted(groups, key=operator.itemgetter(0))
 
     def faults(self) -> list[Fault]:
         return [fault for _, fault in self.ordered()]
+
+
+def _added_up(parts: list[tuple[Order, Fault]]) -> tuple[Order, Fault]:
+    (order, first), *later = parts = sorted(parts, key=operator.itemgetter(0))
+    if not later:
+        return order, first
+    threads = first.threads and sum(fault.threads or 0 for _, fault in parts)
+    tests = dict.fromkeys(test for _, fault in parts for test in (fault.test, *fault.other_tests))
+    others = tuple(test for test in tests if test and test != first.test)
+    return order, replace(first, threads=threads, other_tests=others)
 
 
 def _group(fault: Fault) -> tuple[object, ...]:

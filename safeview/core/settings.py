@@ -7,6 +7,8 @@ from pathlib import Path
 
 # Describes the whole-program run that a process belongs to. Only safeview sets it.
 RUN_VARIABLE = "SAFEVIEW_RUN"
+# The id of the test that pytest is running, and that of the process of `safeview run`.
+TEST_VARIABLE, SUPERVISOR_VARIABLE = f"{RUN_VARIABLE}_TEST", f"{RUN_VARIABLE}_SUPERVISOR"
 
 # The disk cache distrusts source files that have changed since.
 IMPORTED_AT = time.time_ns()
@@ -17,6 +19,15 @@ NO_CHECKS: Checks = frozenset()
 
 # What each variable held when it was first read. Compiled code depends on it, so it stays.
 _chosen: dict[str, str | None] = {}
+
+
+def is_main_program() -> bool:
+    """Whether `safeview run` has started this very process."""
+    return os.environ.get(SUPERVISOR_VARIABLE) == str(os.getppid())
+
+
+def is_on_github() -> bool:
+    return os.environ.get("GITHUB_ACTIONS") == "true"
 
 
 def checks_enabled() -> bool:

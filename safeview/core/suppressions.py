@@ -1,11 +1,15 @@
-"""The faults that a run's settings ask it to pass over."""
+"""The faults that a run's settings, or a comment in the code, ask to pass over."""
 
-from collections.abc import Sequence
+import linecache
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from .faults import Fault, OtherAccess
+
+_COMMENT = re.compile(r"(?:#|//|/\*)\s*safeview:\s*ignore\b\s*(?:\[([^\]]*)\])?(.*?)(?:\*/.*)?$")
 
 
 class Suppression(NamedTuple):
@@ -16,6 +20,9 @@ class Suppression(NamedTuple):
     array: str | None = None
     file: str | None = None
     line: int | None = None
+    reason: str | None = None
+    # If it is a comment and no table, `file` is a whole path and no pattern.
+    is_comment: bool = False
 
     def covers(self, fault: Fault) -> bool:
         """Whether this rule matches a fault. For a race, it may match either access."""
@@ -31,6 +38,8 @@ class Suppression(NamedTuple):
         return self.kind in (None, kind) and is_named
 
     def covers_place(self, file: str, line: int) -> bool:
+        if self.is_comment:
+            return (self.file, self.line) == (file, line)
         parts = file.split("/")
         tails = ["/".join(parts[at:]) for at in range(len(parts))]
         is_named = self.file is None or matches(tails, [self.file.removeprefix("./")])
@@ -38,6 +47,22 @@ class Suppression(NamedTuple):
 
     def covers_array(self, array: str | None) -> bool:
         return self.array is None or (array is not None and matches([array], [self.array]))
+
+
+def comments_on(file: str, lines: Iterable[int]) -> Iterator[Suppression]:
+    """One for each kind that a comment `safeview: ignore[kind, kind] reason` names."""
+    for line in lines:
+        if found := _COMMENT.search(linecache.getline(file, line).rstrip()):
+            kinds = [None] if found[1] is None else map(str.strip, found[1].split(","))
+            reason = found[2].strip(" \t-:#/") or None
+            yield from (Suppression(each, None, None, file, line, reason, True) for each in kinds)
+
+
+def covering(fault: Fault, settings: Sequence[Suppression]) -> list[Suppression]:
+    sides: list[Fault | OtherAccess] = [fault]
+    sides += (each for each in fault.related if isinstance(each, OtherAccess))
+    comments = (each for side in sides for each in comments_on(side.file, [side.line]))
+    return [each for each in dict.fromkeys([*settings, *comments]) if each.covers(fault)]
 
 
 class Wrapping(NamedTuple):

@@ -3,19 +3,35 @@
 import contextlib
 import linecache
 import os
+import re
 import sys
 from collections.abc import Sequence
+
+from .settings import is_on_github
 
 SHARED_MISFIT = "this shared array does not fit in the launch's shared memory"
 GAP = "that is between the elements of this strided view"
 DYNAMIC_SHARED = "dynamic shared memory"
 READ_ONLY = "it is read-only"
 _ACCESS = {"read": "read from", "write": "write to", "atomic": "atomic update of"}
+_WORKFLOW_COMMAND = re.compile(r"^\s*::|##\[", re.MULTILINE)
 NOUNS = {"read": "read", "write": "write", "atomic": "atomic update"}
 
 
 def say(message: str) -> None:
-    """Prints to standard error. If that is full or closed, the exit status must still be set."""
+    write_to_stderr(as_plain_text(message))
+
+
+def as_plain_text(message: str) -> str:
+    """On GitHub Actions, a line of the user's must not pass for a command to the runner."""
+    if not (is_on_github() and _WORKFLOW_COMMAND.search(message)):
+        return message
+    token = os.urandom(16).hex()
+    return f"::stop-commands::{token}\n{message}\n::{token}::"
+
+
+def write_to_stderr(message: str) -> None:
+    """If that is full or closed, the exit status must still be set."""
     with contextlib.suppress(AttributeError, OSError, ValueError):
         sys.stdout.flush()
     with contextlib.suppress(AttributeError, OSError, ValueError):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from ..core.settings import Checks
-from ..core.suppressions import Wrapping
+from ..core.suppressions import Suppression, Wrapping
 from ..prover.conditions import Facts
 from ..prover.proof import Proof
 from .build import Architecture, Build, Compiled
@@ -17,6 +17,10 @@ class Function(Protocol):
     name: str
     # Equal for functions that compile to the same code.
     key: Hashable
+
+    @property
+    def comments(self) -> tuple[Suppression, ...]:
+        """Those in its code that can make a negative index wrap."""
 
 
 @dataclass(slots=True)

@@ -34,8 +34,11 @@ class Values:
     def request(self, launch: Launch, architecture: Architecture) -> Request:
         negative = observer.current.negative or ("warn" if launch.is_implicit else "error")
         wrapping = _NO_WRAPPING
-        if (suppressions := observer.current.suppressions) and negative == "error":
-            wrapping = Wrapping.of_launch(suppressions, self._function, self.names)
+        comments = self.source.function.comments if negative == "error" else ()
+        if negative == "error" and (suppressions := observer.current.suppressions + comments):
+            # A comment covers every array, so the build need not know which ones have names.
+            names = [name or "" for name in self.names] if comments else self.names
+            wrapping = Wrapping.of_launch(suppressions, self._function, names)
         kinds, is_implicit = tuple(self._kinds), launch.is_implicit
         fields = (architecture, kinds, launch.space, negative, wrapping, is_implicit)
         variant = tuple.__new__(Variant, (*fields, launch.checks, launch.lists_uses))

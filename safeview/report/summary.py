@@ -1,8 +1,11 @@
 """What a whole-program run found, and the lines that end it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..core.faults import Fault, Groups, Losses, Unchecked
+from ..checks import registry
+from ..core.faults import Fault, Groups, Losses, Order, Unchecked
+from ..core.suppressions import Suppression
 from ..core.wording import count, path, printable
 from .text import MIXED_SHAPES, Paint, describe, describe_losses
 
@@ -23,6 +26,27 @@ class Findings:
     status: int | None = None
     # How many events found the journal full. Any of them may have been a fault.
     lost_events: int = 0
+    # Each suppression, with the faults that it has matched.
+    suppressions: dict[Suppression, Groups] = field(default_factory=dict)
+    # Suppressed faults that an older report only counts.
+    unlisted: int = 0
+    # Whether nothing has shown the warnings in full yet.
+    has_unshown: bool = False
+    # Saved reports only count their kernels and sites, so those of several cannot be added up.
+    has_lower_bounds: bool = False
+
+    @property
+    def unused(self) -> list[Suppression]:
+        return [rule for rule, matched in self.suppressions.items() if not matched]
+
+    def add_suppressed(self, order: Order, fault: Fault, rules: Sequence[Suppression]) -> None:
+        self.suppressed.add(order, fault)
+        for rule in rules:
+            self.suppressions.setdefault(rule, Groups()).add(order, fault)
+
+    def fails(self, require_checked: bool, fail_on_unchecked: bool) -> bool:
+        is_empty = require_checked and not self.launches
+        return self.has_errors or is_empty or bool(fail_on_unchecked and self.unchecked)
 
     @property
     def proved(self) -> int:
@@ -38,12 +62,11 @@ class Findings:
 
 
 def summarise(
-    findings: Findings, require_checked: bool, fail_on_unchecked: bool, paint: Paint, in_full: bool
+    findings: Findings, require_checked: bool, fail_on_unchecked: bool, paint: Paint
 ) -> str:
-    """`in_full` is for when nothing has shown the warnings yet."""
     faults, lines = findings.groups.faults(), [_headline(findings, require_checked, paint)]
     for fault in faults:
-        if in_full and fault.severity == "warning":
+        if findings.has_unshown and fault.severity == "warning":
             line = describe(fault, paint).replace("\n", "\n  ")
         else:
             threads = "" if fault.threads is None else f", {count(fault.threads, 'thread')}"
@@ -63,11 +86,24 @@ def summarise(
     if stopped := sum(fault.threads or 0 for fault in findings.suppressed.faults()):
         incomplete = f"suppressed faults stopped {count(stopped, 'thread')}"
         lines.append(f"{paint('warning', 'warning')}: results are incomplete: {incomplete}")
+    for rule in findings.unused:
+        lines.append(f"{paint('unused suppression', 'warning')}: {spelt(rule)}")
     if findings.cut_short:
         lines.append(f"{paint('cut short', 'warning')}: {printable(findings.cut_short)}")
     if fail_on_unchecked and findings.unchecked:
         lines.append(paint("--fail-on-unchecked makes what was not checked a failure", "error"))
     return "\n  ".join(lines)
+
+
+def spelt(rule: Suppression) -> str:
+    """As the user wrote it, with its reason."""
+    keys = {key: value for key, value in rule._asdict().items() if value and key != "reason"}
+    text = ", ".join(f"{key} = {value!r}" for key, value in keys.items())
+    if rule.is_comment:
+        text = f"ignore{'' if rule.kind is None else f'[{rule.kind}]'}"
+        text += f" at {path(rule.file or '')}:{rule.line}"
+        text += ", which names no kind of fault" * (rule.kind not in (None, *registry.KINDS))
+    return printable(text + (f" ({rule.reason})" if rule.reason else ""))
 
 
 def _headline(findings: Findings, require_checked: bool, paint: Paint) -> str:
@@ -78,10 +114,12 @@ def _headline(findings: Findings, require_checked: bool, paint: Paint) -> str:
     outcome = [_verdict(findings)]
     if warnings := len(findings.groups) - errors:
         outcome.append(count(warnings, "warning"))
-    if findings.suppressed:
-        outcome.append(f"{len(findings.suppressed):,} suppressed")
+    if suppressed := len(findings.suppressed) + findings.unlisted:
+        outcome.append(f"{suppressed:,} suppressed")
+    at_least = "at least " * findings.has_lower_bounds
     checked = (
-        f"{count(findings.launches, 'launch', 'es')}, {count(len(findings.kernels), 'kernel')} "
+        f"{count(findings.launches, 'launch', 'es')}, "
+        f"{at_least}{count(len(findings.kernels), 'kernel')} "
         f"and {count(len(findings.sites), 'access site')}"
     )
     if findings.proved:

@@ -44,6 +44,10 @@ def report(faults: Sequence[Fault], losses: Losses) -> str:
     return "\n\n".join(parts + describe_losses(losses))
 
 
+def describe_with_title(fault: Fault, paint: Paint) -> str:
+    return paint(f"safeview: {fault.severity}: ", fault.severity) + describe(fault, paint)
+
+
 def describe(fault: Fault, paint: Paint = plain) -> str:
     where = [f"in {fault.kernel!r}"]
     if fault.label is not None:
@@ -67,6 +71,9 @@ def describe(fault: Fault, paint: Paint = plain) -> str:
         if place.note != "called from":
             lines += source_lines(place.file, place.line, place.function)[1:]
     lines.append(f"  launched at {path(fault.launch_file)}:{fault.launch_line}")
+    if fault.test is not None:
+        others = f" and {count(len(fault.other_tests), 'other test')}" * bool(fault.other_tests)
+        lines[-1] += f", in {printable(fault.test)}{others}"
     lines += [f"  {paint(hint, 'hint')}" for hint in hints(fault)]
     return "\n".join(lines + [line for cause in causes for line in _cause_lines(cause)])
 

@@ -1,13 +1,14 @@
 """What a launch tells a whole-program run, and asks of it. Outside one, the defaults hold."""
 
 import warnings
+from collections.abc import Iterator
 
 from ..abi.sites import SiteTable
 from ..checks import registry
 from ..core.errors import KernelError
 from ..core.faults import Fault, Losses, Order, Unchecked
 from ..core.settings import NO_CHECKS, Checks
-from ..core.suppressions import Suppression
+from ..core.suppressions import Suppression, comments_on, covering
 
 # A file, a line, and a name or columns.
 Key = tuple[str, int, object]
@@ -38,6 +39,14 @@ class Observer:
         message = f"in {item.kernel!r}, safeview cannot check {item.note}"
         warnings.warn_explicit(message, RuntimeWarning, item.file, item.line)
 
+    def passed_by(self, item: Unchecked) -> None:
+        """Lists a kernel that nobody has asked to check, if all are to be."""
+        if self.checks_every_kernel:
+            self.unchecked(item)
+
+    def commented(self, comments: list[Suppression]) -> None:
+        """Gets those that stand in a checked kernel."""
+
     def withdraw(self, item: Unchecked) -> None:
         """Takes something off the list of what was not checked."""
 
@@ -48,7 +57,7 @@ class Observer:
         """Says that a part of the program never ran, and so was not checked."""
 
     def suppresses(self, fault: Fault) -> bool:
-        return any(rule.covers(fault) for rule in self.suppressions)
+        return bool(covering(fault, self.suppressions))
 
     def raises(self, fault: Fault) -> bool:
         return fault.severity == "error"
@@ -58,7 +67,10 @@ class Observer:
 
     def found(self, order: Order, fault: Fault) -> bool:
         """Whether to raise it, or to issue it as a Python warning."""
-        return True
+        if (is_suppressed := self.suppresses(fault)) and fault.threads:
+            message = f"results are incomplete: an ignored {fault.kind} has stopped threads"
+            warnings.warn_explicit(message, RuntimeWarning, fault.file, fault.line)
+        return not is_suppressed
 
     def lost(self, losses: Losses) -> bool:
         """Whether to raise for them."""
@@ -81,3 +93,15 @@ def announce(table: SiteTable, checks: Checks) -> None:
     of_checks = (item for check in registry.chosen(checks) for item in check.unchecked(table))
     for item in dict.fromkeys([*table.unchecked, *of_checks]):
         current.unchecked(item)
+    current.commented(list(_comments_in(table, checks)))
+
+
+def _comments_in(table: SiteTable, checks: Checks) -> Iterator[Suppression]:
+    """Those in its functions, up to the last access, unless they are for a check that is off."""
+    lines = {(table.file, table.kernel): [table.line]}
+    for site in (*table.sites, *table.proved):
+        lines.setdefault((site.file, site.function), []).append(site.line)
+    for (file, _), numbers in lines.items():
+        for each in comments_on(file, range(min(numbers), max(numbers) + 1)):
+            if registry.reporting([each.kind or ""]) <= checks | current.checks:
+                yield each

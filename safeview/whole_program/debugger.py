@@ -6,22 +6,21 @@ from types import TracebackType
 
 from ..core.errors import KernelError
 from ..core.faults import PACKAGE_FOLDER
-from ..core.settings import RUN_VARIABLE
+from ..core.settings import RUN_VARIABLE, is_main_program
 from .options import Options
 
-# It holds the id of the process that starts the program, whose own children get no debugger.
 _VARIABLE = f"{RUN_VARIABLE}_PDB"
 
 
 def ask_for(options: Options) -> None:
     if options.keep_going:
         raise ValueError("--pdb stops at the first fault, so it cannot go with keep-going")
-    os.environ[_VARIABLE] = str(os.getpid())
+    os.environ[_VARIABLE] = "1"
 
 
 def open_if_asked(error: KernelError) -> None:
     """Opens in the faulting thread if that could be run again, and else where the host waited."""
-    if os.environ.get(_VARIABLE) != str(os.getppid()):
+    if not (_VARIABLE in os.environ and is_main_program()):
         return
     import pdb
 

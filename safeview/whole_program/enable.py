@@ -18,6 +18,7 @@ from .member import Member, join_run
 from .options import load_options
 
 _session: session.Session | None = None
+_environment: dict[str, str | None] = {}
 
 
 def enable(
@@ -28,6 +29,7 @@ def enable(
     require_checked: bool | None = None,
     fail_on_unchecked: bool | None = None,
     json: str | os.PathLike[str] | None = None,
+    sarif: str | os.PathLike[str] | None = None,
 ) -> session.Session:
     """Checks every kernel from now on, as `safeview run` does. Call it before importing Numba.
 
@@ -45,15 +47,38 @@ def enable(
         return joined
     if _session is not None:
         _finish(os.getpid())
-    _session = session.start(options, json, prints="unraised")
+        session.restore(_environment)
+    _environment.update(session.environment())
+    _session = session.start(options, "unraised", json, sarif)
     join_run(_session.save_new_faults)
     if is_first:
+        atexit.unregister(_at_exit)
         atexit.register(_at_exit, os.getpid())
         if notice := session.notice():
             say(notice)
         if not selection.uses_simulator() and _has_launched():
             message = "safeview.enable() comes too late for the kernels that have already run"
             warnings.warn(f"{message}; they are checked from their next launch", RuntimeWarning, 2)
+    return _session
+
+
+def disable() -> None:
+    """Ends the run that `enable` started, and prints its summary.
+
+    Viewers, `for_each` and `checked` keep their checks. Under `safeview run` or
+    `pytest --safeview`, that run goes on.
+    """
+    if _session is None:
+        if isinstance(observer.current, Member):
+            message = "safeview.disable() cannot end a run that safeview.enable() did not start"
+            warnings.warn(message, RuntimeWarning, 2)
+        return
+    _at_exit(os.getpid())
+    session.restore(_environment)
+    observer.use(observer.Observer())
+
+
+def current() -> session.Session | None:
     return _session
 
 

@@ -25,7 +25,7 @@ def check_compiler(compiler: Compiler) -> None:
     if compiler not in compilers.usable():
         note = f"the kernels of Numba's own numba.cuda (they need the package {compiler.name})"
         file = str(sys.modules[compiler.module].__file__)
-        return observer.current.unchecked(Unchecked(note, file, 1, "<module>", compiler.module))
+        return observer.current.passed_by(Unchecked(note, file, 1, "<module>", compiler.module))
     routing.intercept_compiler(compiler)
     signatures.compile_owed_on_demand(compiler)
     patching.install(compiler.module, Job.WAIT, patching.followed_by(ledger.raise_known))

@@ -18,7 +18,14 @@ from ..checks import registry
 from ..core import wording
 from ..core.errors import KernelError
 from ..core.faults import PACKAGE_FOLDER, Fault, Groups, Losses, Order, Unchecked
-from ..core.settings import RUN_VARIABLE, checks_enabled, requested_backend, uses_simulator
+from ..core.settings import (
+    RUN_VARIABLE,
+    TEST_VARIABLE,
+    checks_enabled,
+    requested_backend,
+    uses_simulator,
+)
+from ..core.suppressions import Suppression, covering
 from ..libraries import mlir_imports, other_kernels, other_waits, patching
 from ..libraries.compilers import COMPILERS, Compiler
 from ..libraries.imports import after_import
@@ -66,7 +73,7 @@ class Member(observer.Observer):
         """Runs at the start, and again after a fork: each process counts its own launches."""
         self._writer = self._journal and Writer(self._journal, self._branch)
         # Only in the process that owns the run.
-        self._after_new_fault = after_new_fault
+        self.after_new_fault = after_new_fault
 
     def selects(self, module: str | None, kernel: str) -> bool:
         return self._selects(module, kernel)
@@ -90,6 +97,10 @@ class Member(observer.Observer):
         if self._is_news(item):
             self._write({"unchecked": asdict(item)})
 
+    def commented(self, comments: list[Suppression]) -> None:
+        for each in filter(self._is_news, comments):
+            self._write({"comment": each})
+
     def withdraw(self, item: Unchecked) -> None:
         self._write({"withdrawn": asdict(item)})
 
@@ -112,16 +123,17 @@ class Member(observer.Observer):
         debugger.open_if_asked(error)
 
     def found(self, order: Order, fault: Fault) -> bool:
+        fault = replace(fault, test=os.environ.get(TEST_VARIABLE))
         is_new = self._groups.add(order, replace(fault, _rerun=None))
         is_error = fault.severity == "error"
-        is_suppressed = self.suppresses(fault)
-        if is_new or is_error:
-            event = {"fault": asdict(fault), "order": order, "suppressed": is_suppressed}
+        rules = covering(fault, self.suppressions)
+        if is_new or is_error or self._is_news((fault.test, fault.kind, fault.file, fault.line)):
+            event = {"fault": asdict(fault), "order": order, "suppressed": rules}
             self._write(event, is_repeat=not is_new)
-        if is_suppressed:
+        if rules:
             return False
-        if is_new and self._after_new_fault and len(self._groups) <= MOST_SAVES:
-            self._after_new_fault()
+        if is_new and self.after_new_fault and len(self._groups) <= MOST_SAVES:
+            self.after_new_fault()
         is_raised = self.raises(fault)
         # No summary will show what this process finds, so it must say so and fail by itself.
         is_alone = self._journal is None or self._journal.is_over
@@ -136,20 +148,23 @@ class Member(observer.Observer):
         self._write({"losses": asdict(losses)})
         return not self.options.keep_going
 
-    def excuse(self, faults: list[Fault]) -> bool:
-        """Withdraws faults that a test caught on purpose, if this process did raise them all."""
-        if self.options.keep_going or not all(fault in self._groups for fault in faults):
-            return False
+    def has_raised(self, faults: list[Fault]) -> bool:
+        return not self.options.keep_going and all(fault in self._groups for fault in faults)
+
+    def excuse(self, faults: list[Fault]) -> None:
+        """Withdraws faults that the current test has expected."""
         for fault in faults:
-            self._write({"excused": asdict(fault)})
-        return True
+            test = fault.test or os.environ.get(TEST_VARIABLE)
+            self._write({"excused": asdict(replace(fault, test=test))})
+
+    def shows_nothing(self) -> None:
+        """Tells the summary that it is the first to show the warnings."""
+        self._write({"unshown": True})
 
     def _print(self, fault: Fault) -> None:
         self._printed[fault.severity] += 1
         if self._printed[fault.severity] <= text.FAULTS_SHOWN:
-            paint = text.paint_for(sys.stderr)
-            title = paint(f"safeview: {fault.severity}: ", fault.severity)
-            wording.say(f"{title}{text.describe(fault, paint)}\n")
+            wording.say(f"{text.describe_with_title(fault, text.paint_for(sys.stderr))}\n")
 
     def _is_news(self, item: object) -> bool:
         is_news = item not in self._told
@@ -194,13 +209,17 @@ def _install_hooks() -> None:
             after_import(compiler.module, functools.partial(_hook_compiler, compiler))
         after_import("cupy", functools.partial(_hook_uploads, "cupy"))
         other_waits.after_waits(ledger.has_news, ledger.raise_known)
-    other_kernels.when_launched(lambda item: observer.current.unchecked(item))
+    other_kernels.when_launched(_passed_by)
     for library, title in (("cupy", "CuPy"), ("triton", "Triton")):
         after_import(library, functools.partial(_hook_pointers, library, title))
     patching.install(
         "sys", Job.TRACEBACK, lambda hook: functools.partial(_show_exception, hook.plain)
     )
     _has_hooks = True
+
+
+def _passed_by(item: Unchecked) -> None:
+    observer.current.passed_by(item)
 
 
 def _hook_simulator() -> None:
@@ -225,7 +244,7 @@ def _hook_pointers(library: str, title: str) -> None:
     def intercept() -> None:
         importlib.import_module(f"..launch.pointers.{library}_kernels", __package__).intercept()
 
-    other_kernels.patch_or_list(library, title, intercept, observer.current.unchecked)
+    other_kernels.patch_or_list(library, title, intercept, _passed_by)
 
 
 def _watch_devices() -> None:

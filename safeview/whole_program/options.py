@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ..checks import registry
-from ..core.faults import ARGUMENT_MISMATCH, CRASHING_KINDS, STOPPING_KINDS
 from ..core.settings import require_one_of
 from ..core.suppressions import Suppression, matches
 from ..libraries.other_kernels import LIBRARIES
 
 NEGATIVE = ("warn", "error", "allow")
-_SUPPRESS_KEYS = {"kind": str, "kernel": str, "array": str, "file": str, "line": int}
+_SUPPRESS_KEYS = {"kind": str, "kernel": str, "array": str, "file": str, "line": int, "reason": str}
 
 
 @dataclass(frozen=True)
@@ -98,15 +97,14 @@ def _validated(table: Any) -> dict[str, Any]:
 
 
 def _validate_rule(rule: dict[str, Any]) -> None:
-    if not rule:
+    if not rule.keys() - {"reason"}:
         raise ValueError("a suppression with no keys would hide every fault")
     for key, value in rule.items():
         require_one_of(key, list(_SUPPRESS_KEYS), "key", " in a suppression")
         wanted = _SUPPRESS_KEYS[key]
         _require(type(value) is wanted, key, "a number" if wanted is int else "a string", value)
     if "kind" in rule:
-        kinds = (*STOPPING_KINDS, ARGUMENT_MISMATCH, *CRASHING_KINDS, *registry.KINDS)
-        require_one_of(rule["kind"], kinds, "kind", " in a suppression")
+        require_one_of(rule["kind"], registry.KINDS, "kind", " in a suppression")
 
 
 def _is_list_of(value: object, item_type: type) -> bool:

@@ -1,15 +1,12 @@
 """`pytest --safeview`."""
 
 import os
-from collections.abc import Generator
 from typing import Any
 
 import pytest
 
-import safeview
-
-from ..core.errors import KernelError, OutOfBoundsError
-from ..core.settings import RUN_VARIABLE
+from ..core.settings import RUN_VARIABLE, is_main_program
+from ..core.wording import as_plain_text
 from ..report.text import colour, plain
 from ..runtime import ledger, observer
 from . import session
@@ -21,54 +18,21 @@ class PytestRun:
     def __init__(self, config: pytest.Config, given: dict[str, Any]) -> None:
         given = {name.removeprefix("safeview_"): value for name, value in given.items()}
         given.pop("safeview", None)
-        report = given.pop("json", None)
+        reports = given.pop("json", None), given.pop("sarif", None)
+        # `safeview run` then gives the notice and the summary.
+        self._is_quiet = is_main_program()
         self._whole = None
         try:
             # A worker on another machine inherits no run.
             if not (hasattr(config, "workerinput") and RUN_VARIABLE in os.environ):
                 options = load_options([config.rootpath], session.outer_options(), **given)
-                self._whole = session.start(options, report, prints="none")
-            # A test answers for the faults of this process and its children, and no others.
-            self._own = session.branch()
+                self._whole = session.start(options, "none", *reports)
             join_run(self._whole.save_new_faults if self._whole else None)
+            assert isinstance(observer.current, Member)
+            observer.current.shows_nothing()
         except (RuntimeError, ValueError) as error:
             raise pytest.UsageError(f"safeview: {error}") from None
         self._summary = ""
-
-    def pytest_collection_finish(self) -> None:
-        # A fault at import is no test's, and fails the run as a whole.
-        ledger.collect()
-        self._own.catch_up()
-
-    def _fail_for_journal(self, item: pytest.Item) -> Generator[None, None, None]:
-        """Fails a test for a child process's faults, and for errors that its code swallowed."""
-        __tracebackhide__ = True
-        try:
-            yield
-        except BaseException as failure:
-            error = self._new_error()
-            if error and not isinstance(failure, KernelError | KeyboardInterrupt):
-                raise error from failure
-            if needs_cupy(failure):
-                pytest.fail(NEEDS_GPU, pytrace=False)
-            raise
-        if (error := self._new_error()) and not self._was_expected(item, error):
-            raise error
-
-    # Outside the plugin's own wrappers, which wait for the device first.
-    pytest_runtest_setup = pytest.hookimpl(wrapper=True, tryfirst=True)(_fail_for_journal)
-    pytest_runtest_call = pytest_runtest_teardown = pytest_runtest_setup
-
-    def _new_error(self) -> KernelError | None:
-        news = self._own.catch_up()
-        return ledger.error_for(news.errors, news.losses)
-
-    def _was_expected(self, item: pytest.Item, error: KernelError) -> bool:
-        """A test module that imports safeview may catch its errors, as with `pytest.raises`."""
-        names = vars(getattr(item, "module", None) or object).values()
-        is_aware = any(v is safeview or v is KernelError or v is OutOfBoundsError for v in names)
-        member = observer.current
-        return is_aware and isinstance(member, Member) and member.excuse(error.faults)
 
     def pytest_exception_interact(self, call: pytest.CallInfo[Any], report: Any) -> None:
         error = call.excinfo and (call.excinfo.value.__cause__ or call.excinfo.value)
@@ -93,16 +57,18 @@ class PytestRun:
             self._whole.cut_short("pytest stopped before its last test")
         terminal = session.config.pluginmanager.get_plugin("terminalreporter")
         has_colour = terminal is not None and terminal.hasmarkup
-        self._summary = self._whole.summary(colour if has_colour else plain, in_full=True)
+        self._summary = self._whole.summary(colour if has_colour else plain)
+        self._summary = "" if self._is_quiet else as_plain_text(self._summary)
         whole, self._whole = self._whole, None
         if whole.finish() and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
             self._summary += "\nsafeview: this fails the run, though no test has failed"
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
-        if notice := session.notice():
+        if not self._is_quiet and (notice := session.notice()):
             terminalreporter.write_line(notice)
-        terminalreporter.write_line(self._summary)
+        if self._summary:
+            terminalreporter.write_line(self._summary.lstrip("\n"))
 
     def pytest_unconfigure(self) -> None:
         if self._whole is not None:

@@ -6,11 +6,12 @@ import os
 import sys
 import threading
 import warnings
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ..core.faults import Losses, Unchecked
+from ..core.faults import Groups, Losses, Unchecked
 from ..core.settings import (
     RUN_VARIABLE,
     cache_folder,
@@ -18,15 +19,16 @@ from ..core.settings import (
     requested_backend,
     uses_simulator,
 )
-from ..core.wording import say
+from ..core.suppressions import Suppression
 from ..devices import selection
 from ..libraries import compilers, other_kernels
-from ..report import json_report
+from ..report import annotations, json_report
 from ..report.summary import Findings, summarise
 from ..report.text import Paint, plain
+from . import report_file
 from .journal import Event, Journal, Reader
 from .options import Options
-from .report_file import ReportFile
+from .report_file import Name, ReportFile
 
 # Exit statuses.
 FAILED, REFUSED = 1, 2
@@ -38,13 +40,13 @@ class Session:
     """Printing it shows the summary so far."""
 
     def __init__(
-        self, journal: Journal, branch: str, options: Options, report: ReportFile | None = None
+        self, journal: Journal, branch: str, options: Options, reports: Sequence[ReportFile] = ()
     ) -> None:
         """Only the outermost run has an empty `branch`."""
-        self._journal, self._options, self._report = journal, options, report
+        self._journal, self._options, self._reports = journal, options, reports
         self._is_outermost = not branch
         self._reader = Reader(journal, branch)
-        self._findings = Findings()
+        self._findings = Findings(suppressions={each: Groups() for each in options.suppressions})
         # Any of the program's threads may find a fault, and then saves the report.
         self._lock = threading.RLock()
         self._saved_faults = 0
@@ -55,11 +57,9 @@ class Session:
     def __repr__(self) -> str:
         return self.summary()
 
-    def summary(self, paint: Paint = plain, in_full: bool = False) -> str:
+    def summary(self, paint: Paint = plain) -> str:
         options = self._options
-        return summarise(
-            self.findings(), options.require_checked, options.fail_on_unchecked, paint, in_full
-        )
+        return summarise(self.findings(), options.require_checked, options.fail_on_unchecked, paint)
 
     def findings(self) -> Findings:
         self.catch_up()
@@ -96,42 +96,34 @@ class Session:
                 self.save_unfinished()
 
     def save_unfinished(self) -> None:
-        if self._report is not None and not (self._report.is_stream or self._has_finished):
-            unfinished = replace(self.findings(), cut_short="the run had not ended yet")
-            self._report.write(json_report.dumps(unfinished))
+        for report in self._reports:
+            if not (report.is_stream or self._has_finished):
+                report.write(replace(self.findings(), cut_short="the run had not ended yet"))
 
     def finish(self) -> int:
-        """Writes the report. Returns the exit status that the run calls for, or 0."""
+        """Writes the reports. Returns the exit status that the run calls for, or 0."""
         with self._lock:
             findings, options, self._has_finished = self.findings(), self._options, True
         if self._is_outermost:
             self._journal.end()
-        has_failed = (
-            findings.has_errors
-            or (options.require_checked and not findings.launches)
-            or (options.fail_on_unchecked and findings.unchecked)
-        )
-        status = FAILED if has_failed else 0
-        if self._report is not None:
-            try:
-                self._report.write(json_report.dumps(findings))
-            except ValueError as error:
-                self._report.remove()
-                say(f"safeview: {error}")
-                return status or REFUSED
-        return status
+            annotations.print_on_github(findings)
+        has_failed = findings.fails(options.require_checked, options.fail_on_unchecked)
+        are_written = report_file.write_all(self._reports, findings)
+        return FAILED if has_failed else 0 if are_written else REFUSED
 
 
-def start(options: Options, json_path: str | os.PathLike[str] | None, prints: str) -> Session:
+def start(
+    options: Options, prints: str, json_path: Name = None, sarif_path: Name = None
+) -> Session:
     """Sets the environment up for the processes to come. What it refuses is a ValueError."""
     if not checks_enabled():
         raise ValueError("SAFEVIEW=off turns all checks off; unset it to check a program")
     cache_folder()  # At a launch, a bad setting would only leave the kernel unchecked.
     _choose_backend()
-    report = None if json_path is None else ReportFile(os.fspath(json_path))
+    reports = report_file.files_for(json_path, sarif_path)
     outer, journal = _outer_run()
     name = "" if journal is None else _new_branch(outer)
-    session = Session(journal := journal or _new_journal(), name, options, report)
+    session = Session(journal := journal or _new_journal(), name, options, reports)
     # This replaces the report of an earlier run, and shows that the file can be written.
     session.save_unfinished()
     run = {"journal": journal.address, "branch": name, "options": asdict(options), "prints": prints}
@@ -141,6 +133,18 @@ def start(options: Options, json_path: str | os.PathLike[str] | None, prints: st
     os.environ[f"{RUN_VARIABLE}_PACKAGES"] = " ".join(_PACKAGES)
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, path))
     return session
+
+
+def environment() -> dict[str, str | None]:
+    """The variables that `start` and `branch` set, for `restore`."""
+    names = (RUN_VARIABLE, f"{RUN_VARIABLE}_PREFIX", f"{RUN_VARIABLE}_PACKAGES", "PYTHONPATH")
+    return {name: os.environ.get(name) for name in names}
+
+
+def restore(variables: dict[str, str | None]) -> None:
+    for name, value in variables.items():
+        os.environ.pop(name, None)
+        os.environ.update({} if value is None else {name: value})
 
 
 def notice() -> str | None:
@@ -158,13 +162,15 @@ def outer_options() -> Options | None:
     return None if journal is None else Options(**outer["options"])
 
 
-def branch() -> Session:
+def branch(options: Options | None = None) -> Session:
     """A part of the run in the environment, for this process and its children to come."""
     run, journal = _outer_run()
     # Out of the run's reach, the part still needs a journal of its own.
     journal, name = journal or _new_journal(), _new_branch(run)
-    os.environ[RUN_VARIABLE] = json.dumps(run | {"journal": journal.address, "branch": name})
-    return Session(journal, name, Options(**run["options"]))
+    options = options or Options(**run["options"])
+    changes = {"journal": journal.address, "branch": name, "options": asdict(options)}
+    os.environ[RUN_VARIABLE] = json.dumps(run | changes)
+    return Session(journal, name, options)
 
 
 def _outer_run() -> tuple[Any, Journal | None]:
@@ -199,8 +205,15 @@ def _choose_backend() -> None:
 
 def _add(findings: Findings, event: Event) -> None:
     if "fault" in event:
-        groups = findings.suppressed if event["suppressed"] else findings.groups
-        groups.add(tuple(event["order"]), json_report.fault_from(event["fault"]))
+        order, fault = tuple(event["order"]), json_report.fault_from(event["fault"])
+        if rules := [Suppression(*each) for each in event["suppressed"]]:
+            findings.add_suppressed(order, fault, rules)
+        else:
+            findings.groups.add(order, fault)
+    elif "comment" in event:
+        findings.suppressions.setdefault(Suppression(*event["comment"]), Groups())
+    elif "unshown" in event:
+        findings.has_unshown = True
     elif "excused" in event:
         findings.groups.subtract(json_report.fault_from(event["excused"]))
     elif "unchecked" in event:

@@ -22,6 +22,8 @@ Numbers = tuple[tuple[int, int], ...] | None
 class Call:
     """A kernel with the shapes of its arrays. The library that owns it passes its parameters."""
 
+    comments = ()  # No index wraps here.
+
     def __init__(self, kernel: PtxKernel, pointees: Pointees, numbers: Numbers) -> None:
         self.kernel, self.pointees, self.numbers = kernel, pointees, numbers
         self.name, self.key = kernel.definition.function, self

@@ -22,7 +22,7 @@ def note_taken(function: FunctionType) -> None:
     """It is listed as not checked, until a launch shows that it went to CuPy."""
     _taken.pop(function, None)
     _taken[function] = None
-    observer.current.unchecked(Unchecked.of_kernel(function.__code__, function.__name__, TAKEN))
+    observer.current.passed_by(Unchecked.of_kernel(function.__code__, function.__name__, TAKEN))
 
 
 def kernel_in(image: bytes, symbol: str, launch: Place, args: Sequence[object]) -> PtxKernel:

@@ -1,4 +1,4 @@
-"""What can be learnt from a code object, with no source."""
+"""What can be learnt from a code object. Only its comments need its source."""
 
 import dis
 import functools
@@ -7,6 +7,8 @@ import linecache
 from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
+
+from ....core.suppressions import Suppression, comments_on
 
 
 class Use(NamedTuple):
@@ -28,6 +30,13 @@ class Code:
         self.parameters = code.co_varnames[: code.co_argcount]
         self.has_stars = bool(code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS))
         self.is_positional = not (self.has_stars or code.co_kwonlyargcount)
+
+    @functools.cached_property
+    def comments(self) -> list[Suppression]:
+        """Those that ignore a negative index."""
+        lines = {line for each in with_nested(self.code) for *_, line in each.co_lines() if line}
+        found = comments_on(self.code.co_filename, sorted(lines))
+        return [each for each in found if each.kind in (None, "negative-index")]
 
 
 def code_of(code: CodeType) -> Code:

@@ -3,11 +3,13 @@
 None of these classes holds an array that a launch passes, so compiled code keeps none alive.
 """
 
+import functools
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from ....abi.sites import SiteTable
+from ....core.suppressions import Suppression
 from ....interfaces.front_end import Request
 from .bytecode import Code
 
@@ -54,6 +56,11 @@ class Closure:
     key: Hashable = None
     # Whether it, or a function that it reaches, has a slot.
     has_slots: bool = False
+
+    @functools.cached_property
+    def comments(self) -> tuple[Suppression, ...]:
+        codes = (each.code for each in self.walk() if isinstance(each, Closure))
+        return tuple(dict.fromkeys(each for code in codes for each in code.comments))
 
     def new_table(self) -> SiteTable:
         return SiteTable(self.name, self.code.code.co_filename, self.code.code.co_firstlineno)
