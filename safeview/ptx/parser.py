@@ -73,9 +73,6 @@ class _Parser:
             for label, data in _DEBUG_STRING.findall(re.sub("//.*", "", section))
         }
         self._location: Location | None = None
-        # That of the function's first statement, and that of the previous instruction.
-        self._opening: Location | None = None
-        self._previous: Location | None = None
         # By file, line and column. An `inlined_at` refers to the latest one with its numbers.
         self._locations: dict[tuple[str, ...], Location] = {}
 
@@ -83,8 +80,7 @@ class _Parser:
         module = Module([], {name: number for number, name in self._files.items()})
         try:
             while self._at < len(self._tokens):
-                self._statement_start = self._at
-                self._location = self._opening = self._previous = None
+                self._statement_start, self._location = self._at, None
                 module.items += self._top_level()
         except (IndexError, ValueError):
             start = self._statement_start
@@ -205,19 +201,7 @@ class _Parser:
         if not opcode.isidentifier():
             raise ValueError
         operands = self._operands(";")
-        return Instruction(opcode, tuple(modifiers), operands, guard, self._locate(form), comment)
-
-    def _locate(self, form: str) -> Location | None:
-        """NVRTC converts a pointer where it is first used, but with the line of the function's
-        first statement. A load that was moved out of a loop has no line, and would take that."""
-        previous = self._previous
-        is_moved = form.startswith("cvta.to.global") and self._location == self._opening
-        if is_moved and previous and previous.caller != self._opening:
-            self._location = previous
-        if self._opening is None and not form.startswith("ld.param"):
-            self._opening = self._location
-        self._previous = self._opening and self._location
-        return self._location
+        return Instruction(opcode, tuple(modifiers), operands, guard, self._location, comment)
 
     def _operands(self, end: str) -> tuple[Operand, ...]:
         found: list[Operand] = []

@@ -158,6 +158,8 @@ class Trial:
         return found, sums.to_host().tolist()
 
     def _judge(self, faults):
+        # A load that NVRTC has moved can get the kernel's first line, which is in that file.
+        faults = [f for f in faults if not f.file.endswith("random_programs.py")]
         bad = {f.line for f in faults if f.kind in ("out-of-bounds", "negative-index", "exception")}
         races = [f for f in faults if "race" in f.kind and f.line in self.program.lines]
         negative = {f.line for f in faults if f.line in bad and f.index and max(f.index) < 0}

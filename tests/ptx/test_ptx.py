@@ -104,19 +104,3 @@ def test_inline_assembly_stays_on_the_line_that_holds_it():
     .b8 0 }"""
     (instruction,) = Body(parse(text).items[0]).instructions()
     assert (instruction.location[:3], instruction.location.caller.line) == (("k.py", 17, "ab"), 23)
-
-
-def test_a_load_does_not_take_the_line_of_a_moved_conversion():
-    body = """.loc 1 2 0
-        ld.param.u64 %a, [p];
-        .loc 1 3 1
-        mov.u32 %i, %tid.x;
-        .loc 1 13 5
-        max.s32 %i, %i, 0;
-        .loc 1 3 1
-        cvta.to.global.u64 %a, %a;
-        ld.global.u32 %i, [%a];
-        .loc 1 14 5
-        cvta.to.global.u64 %a, %a;"""
-    found = Body(function_of(body, '.file 1 "k.cu"')).instructions()
-    assert [each.location.line for each in found] == [2, 3, 13, 13, 13, 14]
