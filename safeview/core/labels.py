@@ -12,6 +12,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OUR_FRAMES = (
     *("safeview.", "numba.cuda.dispatcher", "numba.cuda.simulator", "numba_cuda_mlir."),
+    "numba.cuda.cudadrv.",
     *("cupyx.jit.", "triton.compiler.", "triton.runtime.", "triton.testing"),
 )
 _LIBRARIES = {

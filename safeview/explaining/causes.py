@@ -1,6 +1,8 @@
 """Words the steps from one fault back to its mistake."""
 
 import itertools
+import math
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -18,14 +20,15 @@ from .writers import Writers
 BAD_INDICES = ("out-of-bounds", "negative-index")
 # So that a report stays readable at a glance.
 MOST_LINES_OF_READS, MOST_ELEMENTS, MOST_NUMBERS, MOST_WRITERS = 2, 3, 4, 4
+_OVERWRITTEN = "this launch or a later one may have overwritten what the thread read"
 
 
 class Causes:
     """`launch` is None if the history no longer has it."""
 
-    def __init__(self, finding: Finding, launch: Launched | None) -> None:
+    def __init__(self, finding: Finding, launch: Launched | None, writers: Writers | None) -> None:
         self._finding, self._fault, self._launch = finding, finding.fault, launch
-        self._writers = launch and Writers(launch)
+        self._writers = writers
         site, self._flows = finding.site, finding.origin.table.flows
         self._key = site.file, site.line, site.array
 
@@ -38,7 +41,7 @@ class Causes:
             yield from self._of_length(array, arrival)
         elif kind == NOT_FINITE and arrival:
             found = list(self._of_not_finite(arrival.stored))
-            obstacle = None if found else "the launch has overwritten what the thread read"
+            obstacle = None if found else _OVERWRITTEN
             yield from found
         elif kind == UNWRITTEN and array and self._writers:
             yield from _first(self._writers.of(array, is_unwritten=True), MOST_WRITERS)
@@ -59,7 +62,9 @@ class Causes:
         subject = "Its own index" if len(_distinct(reads)) == 1 else "Their indices"
         yield from self._of_reads(f"{subject} came from", deeper)
         elements: dict[str, list[Read]] = {}
-        for read in _distinct([*reads, *deeper]):
+        for read in _distinct(
+            [*deeper, *reads] if self._fault.kind == NOT_FINITE else [*reads, *deeper]
+        ):
             if read.array is not None:
                 elements.setdefault(read.name, []).append(read)
         for same in list(elements.values())[:2] if self._writers else ():
@@ -76,7 +81,7 @@ class Causes:
             lines.setdefault((read.name, read.place), []).append(read)
         for at, ((name, place), same) in enumerate(list(lines.items())[:MOST_LINES_OF_READS]):
             shown, array = same[:MOST_ELEMENTS], same[0].array
-            elements = _listed(f"{name}[{', '.join(map(str, each.index))}]" for each in shown)
+            elements = _listed(each.element for each in shown)
             is_stale = array and self._writers and self._writers.has_changed_since(array)
             verb = "now " * bool(is_stale) + ("hold" if shown[1:] else "holds")
             values = _listed(str(each.value) for each in shown)
@@ -94,10 +99,21 @@ class Causes:
             what = "an atomic on" if read.access == "atomic" else "a read of"
             start = "Or from" if at else "The index may have come from"
             name = array.name if array else read.array
-            yield self._cause("read", f"{start} {what} {name!r}", read.place)
+            total = self._total_in(array) if read.access == "atomic" else ""
+            yield self._cause("read", f"{start} {what} {name!r}{total}", read.place)
         for array in list(arrays.values())[:2] if self._writers else ():
             assert self._writers
             yield from _first(self._writers.of(array), MOST_WRITERS // min(len(arrays), 2))
+
+    def _total_in(self, counter: Given | None) -> str:
+        """A counter tells how much room an append would have needed."""
+        if counter is None or self._launch is None or math.prod(counter.shape) != 1:
+            return ""
+        size = counter.dtype.itemsize
+        data = (
+            self._launch.device.read(counter.address, size) if counter.dtype.kind in "iu" else None
+        )
+        return f", which now holds {np.frombuffer(data, counter.dtype)[0]}" if data else ""
 
     def _of_length(self, array: Given | None, arrival: Arrival | None) -> Iterator[Cause]:
         fault, launch = self._fault, self._launch
@@ -122,8 +138,10 @@ class Causes:
         origin = stored.origin if isinstance(stored, Traced) else None
         if isinstance(stored, Traced) and np.isfinite(plain(stored)):
             origin = Operation(f"storing {stored!r}", np.inf, self._here(), stored.sources, None)
+            origin.is_stale = stored.is_stale
         # Unless its thread had read such a value, the launch itself has put it in the array since.
-        if origin is None or (isinstance(origin, Read) and not self._finding.site.is_mild):
+        is_overwritten = isinstance(origin, Read) and not self._finding.site.is_mild
+        if origin is None or is_overwritten or getattr(origin, "is_stale", False):
             return
         last = origin
         while origin is not None:
@@ -175,11 +193,13 @@ class Causes:
 
 
 def _first(writers: Iterable[list[Cause]], most: int) -> Iterator[Cause]:
-    return itertools.chain.from_iterable(itertools.islice(writers, most))
+    for at, (writer, *stores) in enumerate(itertools.islice(writers, most)):
+        note = f"Before that, {writer.note}" if at else re.sub("^a", "A", writer.note)
+        yield from (replace(writer, note=note), *stores)
 
 
 def _distinct(reads: Iterable[Read]) -> list[Read]:
-    return list({(each.name, each.index): each for each in reads}.values())
+    return list({each.element: each for each in reads}.values())
 
 
 def _numbers(sources: Sources) -> str:

@@ -1,5 +1,6 @@
 """What `cuda` means in a replayed thread. It needs no compiler, and has warp operations."""
 
+import importlib
 import math
 import sys
 from collections.abc import Callable, Hashable
@@ -9,11 +10,12 @@ import numpy as np
 
 from ..abi import intrinsics
 from ..abi.origin import unravel
-from ..libraries.compilers import COMPILERS
+from ..libraries.compilers import COMPILERS, imported
 from ..simulator import atomics
 from ..simulator.monitor import Dims
 from .block import Block
-from .library import Followed, dtype_of
+from .copies import CannotReplay
+from .library import Followed, FollowedModule, dtype_of
 from .numbers import named, result_of, traced
 
 WARP = 32
@@ -66,6 +68,9 @@ class ReplayedApi:
         self.local = _Namespace({"array": self.local_array}.__getitem__)
         self.shared = _Namespace({"array": self.shared_array}.__getitem__)
         self.const = _Namespace({"array_like": lambda array: array}.__getitem__)
+        self.has_synced_grid = False
+        grid = _Namespace({"sync": self._sync_grid}.__getitem__)
+        self.cg = _Namespace({"this_grid": lambda: grid}.__getitem__)
         members = vars(self)
         members |= {name: Followed(function) for name, function in _ARITHMETIC.items()}
         members |= {name: self._shuffle(source) for name, source in _SHUFFLES.items()}
@@ -76,12 +81,18 @@ class ReplayedApi:
         for name in intrinsics.names_in(intrinsics.STORE):
             members[name] = lambda array, *rest: array.write(sys._getframe(1), *rest)
 
+    def __getattr__(self, name: str) -> Any:
+        if name != "libdevice":
+            raise CannotReplay(f"a second run of the thread lacks cuda.{name}")
+        module = importlib.import_module(f"{imported()[0].cuda}.{name}")
+        return FollowedModule(module, Followed)
+
     def resolve(self, value: object) -> object:
         for cuda in filter(None, (sys.modules.get(each.cuda) for each in COMPILERS)):
             if value is cuda:
                 return self
             for name, member in vars(cuda).items() if not isinstance(value, int | None) else ():
-                if member is value and not name.startswith("_") and hasattr(self, name):
+                if member is value and not name.startswith("_") and name in dir(self):
                     return getattr(self, name)
         return value
 
@@ -116,6 +127,11 @@ class ReplayedApi:
 
     def syncthreads(self) -> None:
         self._block.meet("barrier", range(math.prod(self._size)), None)
+
+    def _sync_grid(self) -> None:
+        """What the other blocks wrote is in the arrays already."""
+        self.has_synced_grid = True
+        self.syncthreads()
 
     def syncthreads_count(self, test: object) -> object:
         return traced(sum(self._votes_of_block(test)))

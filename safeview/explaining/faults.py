@@ -9,10 +9,11 @@ from ..runtime import history, observer
 from .causes import Causes
 from .copies import CannotReplay
 from .replay import Replay
+from .writers import Writers
 
 SECONDS_FOR_A_THREAD, SECONDS_FOR_A_LOG, MOST_FAULTS = 3, 6, 20
 _MOST_REMEMBERED = 4096
-_NOT_REACHED = "a second run of the thread did not fault there, so memory may have changed since"
+_NOT_REACHED = "a second run of the thread did not fault there, perhaps as memory has changed"
 
 # The faults that have been explained, and that the program has gone on after.
 _explained: set[tuple[object, ...]] = set()
@@ -51,15 +52,16 @@ def _is_wanted(finding: Finding) -> bool:
 def _with_causes(finding: Finding, deadline: float) -> Fault:
     fault, launch = finding.fault, history.find(finding.origin, finding.order[0])
     replay = arrival = obstacle = None
+    writers = launch and Writers(launch)
     if launch is None and finding.site.reach is None:
         obstacle = "too many launches have followed this one"
-    elif launch is not None and launch.recipe is not None:
+    elif launch and writers and launch.recipe:
         replay = Replay(finding, launch)
         try:
             limit = min(deadline, time.monotonic() + SECONDS_FOR_A_THREAD)
-            arrival = replay.arrival(limit, keeps_frames=observer.current.raises(fault))
+            arrival = replay.arrival(limit, observer.current.raises(fault), writers)
             obstacle = None if arrival else _NOT_REACHED
         except CannotReplay as error:
             obstacle = str(error)
-    causes = Causes(finding, launch).of(arrival, obstacle)
+    causes = Causes(finding, launch, writers).of(arrival, obstacle)
     return replace(fault, related=(*fault.related, *causes), _rerun=replay)

@@ -2,14 +2,14 @@
 
 import functools
 import operator
-import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..core.faults import PACKAGE_FOLDER, Place
+from ..core.faults import Place
+from ..core.labels import programs_frame
 from ..interfaces.watcher import Given
 
 MOST_SOURCES = 12
@@ -41,6 +41,14 @@ class Read:
     place: Place
     # Where that index came from.
     via: "Sources"
+    field: str | None = None
+    # Whether the element may have been written since the thread's real run.
+    is_stale: bool = False
+
+    @property
+    def element(self) -> str:
+        field = "" if self.field is None else f".{self.field}"
+        return f"{self.name}[{', '.join(map(str, self.index))}]{field}"
 
 
 Sources = tuple[Named | Read, ...]
@@ -56,6 +64,7 @@ class Operation:
     sources: Sources
     # Where an infinite operand came from.
     earlier: "Operation | Named | Read | None"
+    is_stale: bool = False
 
 
 class Traced:
@@ -63,6 +72,8 @@ class Traced:
     sources: Sources = ()
     # Where it came from, if it is not finite.
     origin: Operation | Named | Read | None = None
+    # Whether it depends on a stale `Read`, and so may not be what the thread really had.
+    is_stale = False
     # So that NumPy's own numbers leave an operator to this class.
     __array_priority__ = 1.0
 
@@ -81,12 +92,12 @@ def plain(value: Any) -> Any:
     return np.asarray(value)[()] if is_number(value) else value
 
 
-def traced(value: Any, sources: Sources = (), origin: Any = None) -> Any:
+def traced(value: Any, sources: Sources = (), origin: Any = None, is_stale: bool = False) -> Any:
     """Anything but a number stays as it is."""
     if not isinstance(number := plain(value), np.bool_ | np.number) or not is_number(number):
         return value
     made = _class_for(number.dtype)(number)
-    made.sources = sources
+    made.sources, made.is_stale = sources, is_stale
     if origin is not None and not np.isfinite(number):
         made.origin = origin
     return made
@@ -109,6 +120,10 @@ def sources_of(values: Iterable[object]) -> Sources:
     return joined(found)
 
 
+def any_is_stale(values: Iterable[object]) -> bool:
+    return any(getattr(each, "is_stale", False) for each in values if is_number(each))
+
+
 def joined(sources: Iterable[Named | Read]) -> Sources:
     return tuple(dict.fromkeys(sources))[-MOST_SOURCES:]
 
@@ -117,29 +132,31 @@ def result_of(value: Any, operands: Sequence[object], spelling: str) -> Any:
     """`spelling` has a `{}` for each operand."""
     if isinstance(value, tuple):
         return tuple(result_of(item, operands, spelling) for item in value)
-    sources = sources_of(operands)
-    if not isinstance(value, float | complex | np.inexact) or np.isfinite(value):
-        return traced(value, sources)
-    is_alike = np.isnan if np.isnan(value) else np.isinf
+    sources, is_stale = sources_of(operands), any_is_stale(operands)
+    is_finite = not isinstance(value, float | complex | np.inexact) or np.isfinite(value)
+    origin = None if is_finite else _origin_of(value, operands, spelling)
+    return traced(value, sources, origin, is_stale)
+
+
+def _origin_of(value: Any, operands: Sequence[Any], spelling: str) -> object:
     numbers = [each for each in operands if is_number(each)]
+    is_alike = np.isnan if np.isnan(value) else np.isinf
     if alike := [getattr(each, "origin", None) for each in numbers if is_alike(plain(each))]:
-        # An operation says more than a read, which may only show what this launch has stored.
-        origin = next((each for each in alike if isinstance(each, Operation)), alike[0])
-        return traced(value, sources, origin)
+        return min(alike, key=lambda each: each is None or getattr(each, "is_stale", False))
     if len(numbers) < len(operands):  # It may have been in an array all along.
-        return traced(value, sources)
+        return None
     earlier = next(filter(None, (getattr(each, "origin", None) for each in numbers)), None)
-    text = spelling.format(*(str(plain(each)) for each in operands))
-    return traced(value, sources, Operation(text, value, here(), sources, earlier))
+    texts = [str(plain(each)) for each in operands]
+    if "**" in spelling and texts[0].startswith("-"):
+        texts[0] = f"({texts[0]})"
+    text, is_stale = spelling.format(*texts), any_is_stale(operands)
+    return Operation(text, value, here(), sources_of(operands), earlier, is_stale)
 
 
 def here() -> Place:
-    """The innermost line that is neither ours nor NumPy's."""
-    frame: Any = sys._getframe(1)
-    while frame.f_back and (
-        frame.f_code.co_filename.startswith(PACKAGE_FOLDER)
-        or str(frame.f_globals.get("__name__")).startswith("numpy.")
-    ):
+    """The innermost line that is not a library's."""
+    frame = programs_frame()
+    while str(frame.f_globals.get("__name__")).startswith("numpy.") and frame.f_back:
         frame = frame.f_back
     return Place("", frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
 

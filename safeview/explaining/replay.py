@@ -18,20 +18,19 @@ from ..core.memory import Memory
 from ..core.wording import item_spellings
 from ..devices.host import read_host_memory
 from ..frontends.numba.captures.closures import Closure
-from ..frontends.numba.captures.plain_numba import is_library, is_numba_type
 from ..interfaces.check import Finding
 from ..interfaces.device import SHARED_BYTES
 from ..runtime import ledger
 from ..runtime.history import Launched
 from ..simulator.arrays import Record, checked_array
 from ..simulator.monitor import Stopped
-from ..simulator.twins import Twins
 from . import library
 from .block import Block, NeedsBlock
 from .copies import CannotReplay, Copies, Snapshot
 from .device_api import ReplayedApi
-from .numbers import is_number, named, traced
-from .watching import Arrival, Arrived, Watch
+from .numbers import named
+from .watching import NOT_FINITE, Arrival, Arrived, Changes, Watch
+from .writers import Writers
 
 
 class Replay:
@@ -47,9 +46,20 @@ class Replay:
 
         self._snapshot = Snapshot(read)
 
-    def arrival(self, deadline: float, keeps_frames: bool) -> Arrival | None:
+    def arrival(self, deadline: float, keeps_frames: bool, writers: Writers) -> Arrival | None:
         """Returns None if the thread does not reach the fault. It may raise `CannotReplay`."""
-        run = self._run(deadline, step=False)
+        changes = Changes()
+        if self._finding.fault.kind == NOT_FINITE:
+            # Any NaN would get the thread there, so the same index proves little.
+            first = self._run(deadline, False, Changes(are_sought=True))
+            # After a grid sync, it may have read what any block wrote.
+            test = (
+                writers.has_changed_since if first.api.has_synced_grid else writers.is_written_later
+            )
+            changes = Changes(
+                list(filter(test, self._launch.arrays())), _merged(first.watch.written)
+            )
+        run = self._run(deadline, False, changes)
         if run.arrival is not None and keeps_frames:
             self._frames = run.frames
             with contextlib.suppress(CannotReplay):
@@ -63,7 +73,7 @@ class Replay:
     def replay(self, fault: Fault, step: bool) -> None:
         __tracebackhide__ = True
         try:
-            run = self._run(None, step)
+            run = self._run(None, step, Changes())
         except CannotReplay as error:
             raise RuntimeError(f"this fault cannot be replayed: {error}") from error.__cause__
         if run.arrival is not None:
@@ -71,34 +81,33 @@ class Replay:
             assert found is not None
             raise found.with_traceback(run.frames)
 
-    def _run(self, deadline: float | None, step: bool) -> "_Run":
+    def _run(self, deadline: float | None, step: bool, changes: Changes) -> "_Run":
+        given = (self._finding, self._launch, self._snapshot, changes)
         if not self._needs_block:
             with contextlib.suppress(NeedsBlock):
-                return _Run(self._finding, self._launch, self._snapshot, False).go(deadline, step)
+                return _Run(*given, has_block=False).go(deadline, step)
         self._needs_block = True
-        return _Run(self._finding, self._launch, self._snapshot, True).go(deadline, step)
+        return _Run(*given, has_block=True).go(deadline, step)
 
 
-class _Twins(Twins):
-    calls_natively, builtins = False, library.BUILTINS
-
-    def constant(self, value: Any) -> object:
-        if is_number(value):
-            return traced(value) if isinstance(value, np.generic) else value
-        if (resolved := self._api.resolve(value)) is not value:
-            return resolved
-        if library.is_numeric_module(value):
-            return library.FollowedModule(value, self.constant)
-        is_librarys = is_library(value) and callable(value)
-        is_function = is_librarys and not (isinstance(value, type) and issubclass(value, Exception))
-        if is_function or is_numba_type(value):
-            return library.Followed(value)
-        return super().constant(value)
+def _merged(spans: set[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Joins those that touch, so that there are few to search."""
+    joined: list[tuple[int, int]] = []
+    for low, high in sorted(spans):
+        if joined and low <= joined[-1][1]:
+            low, high = joined[-1][0], max(high, joined.pop()[1])
+        joined.append((low, high))
+    return joined
 
 
 class _Run:
     def __init__(
-        self, finding: Finding, launch: Launched, snapshot: Snapshot, has_block: bool
+        self,
+        finding: Finding,
+        launch: Launched,
+        snapshot: Snapshot,
+        changes: Changes,
+        has_block: bool,
     ) -> None:
         fault, recipe = finding.fault, launch.recipe
         assert recipe is not None and isinstance(recipe.function, Closure)
@@ -115,13 +124,15 @@ class _Run:
         self._block = Block(own, others if has_block else None)
         memories = [Memory(None, *each) for each in launch.memories]
         self.copies = Copies(snapshot, memories)
-        self._watch = Watch(finding, recipe.variant, self._block, self.copies)
+        self.watch = Watch(finding, recipe.variant, self._block, self.copies, changes)
         place = (fault.block or corner, fault.grid_dim or one, size)
-        api = ReplayedApi(self._block, place, launch.shape[SHARED_BYTES], self._declare)
+        self.api = api = ReplayedApi(self._block, place, launch.shape[SHARED_BYTES], self._declare)
         values = list(self._values(memories))
         own_values = len(values) - recipe.captured
         self._arguments = values[:own_values]
-        self._kernel = _Twins(self._watch, api, values[own_values:], True).of(self._closure)
+        self._kernel = library.TracedTwins(self.watch, api, values[own_values:], True).of(
+            self._closure
+        )
         self.arrival: Arrival | None = None
         self.frames: TracebackType | None = None
 
@@ -133,7 +144,7 @@ class _Run:
         except Arrived as arrived:
             self.arrival, self.frames = arrived.arrival, self._users(arrived.__traceback__)
         finally:
-            self._watch.is_over = True
+            self.watch.is_over = True
         if self._block.failure and self.arrival is None:
             raise self._block.failure
         return self
@@ -157,10 +168,10 @@ class _Run:
         entries = list(_entries(self._users(trace)))[::-1]
         steps = [(each.tb_frame.f_code, each.tb_lasti, each.tb_lineno) for each in entries]
         title = "assertion failed" if type(error) is AssertionError else type(error).__name__
-        if site.message.startswith(title) and self._watch.is_at_fault(steps):
+        if site.message.startswith(title) and self.watch.is_at_fault(steps):
             raise Arrived(Arrival()).with_traceback(trace) from None
-        if not self._watch.is_compiled_too(error):
-            reason = f"the kernel does not run as Python ({type(error).__name__}: {error})"
+        if not self.watch.is_compiled_too(error):
+            reason = f"the kernel cannot be run again as Python, which raises {error!r}"
             raise CannotReplay(reason.partition("\n")[0]) from error
         raise Stopped from None
 
@@ -172,7 +183,7 @@ class _Run:
             return
 
         def on_line(frame: FrameType, event: str, value: object) -> Callable[..., object] | None:
-            if frame.f_code not in self._watch.codes:
+            if frame.f_code not in self.watch.codes:
                 return None
             if time.monotonic() > deadline:
                 raise CannotReplay("the thread takes too long to run again")
@@ -219,7 +230,7 @@ class _Run:
             else:
                 copy = self.copies.of(memory)
             tag = Argument(memory, name, detail.allows_negative, detail.null).tag(position)
-            array: Any = checked_array(copy, self._watch, tag)
+            array: Any = checked_array(copy, self.watch, tag)
             array._whole = given._replace(name=name or spelling)
             return Record(array) if issubclass(kind, RecordArgument) else array
 
@@ -229,8 +240,8 @@ class _Run:
         if not is_shared:  # An array that is gone may have had these addresses.
             inside = range(array.ctypes.data, array.ctypes.data + array.nbytes, array.itemsize)
             for address in inside:
-                self._watch.stored.pop(address, None)
-        return checked_array(array, self._watch, 0, Declaration.at("", 0, "", not is_shared))
+                self.watch.stored.pop(address, None)
+        return checked_array(array, self.watch, 0, Declaration.at("", 0, "", not is_shared))
 
     def _users(self, trace: TracebackType | None) -> TracebackType | None:
         """Leaves out all frames but those of the user's device code."""
@@ -241,7 +252,7 @@ class _Run:
         return kept
 
     def _is_users(self, frame: FrameType) -> bool:
-        return frame.f_code in self._watch.codes and not is_in_algorithm(frame.f_code.co_filename)
+        return frame.f_code in self.watch.codes and not is_in_algorithm(frame.f_code.co_filename)
 
 
 def _debugger(is_users: Callable[[FrameType], bool]) -> Any:

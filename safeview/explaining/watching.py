@@ -1,6 +1,6 @@
 """Follows the accesses of a replayed thread, and stops it at the one that faulted."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from types import FrameType
 from typing import Any, NamedTuple
@@ -22,7 +22,18 @@ from ..simulator.monitor import Monitor, Step, steps_from
 from ..simulator.subscripts import columns_at, subscript_in
 from .block import Block
 from .copies import Copies
-from .numbers import Read, Sources, Traced, here, is_number, joined, plain, sources_of, traced
+from .numbers import (
+    Read,
+    Sources,
+    Traced,
+    any_is_stale,
+    here,
+    is_number,
+    joined,
+    plain,
+    sources_of,
+    traced,
+)
 
 UNWRITTEN, NOT_FINITE = "uninitialized-read", "non-finite"
 _MOST_SHOWN = 1000
@@ -37,6 +48,15 @@ class Arrival(NamedTuple):
     stored: object = None
 
 
+class Changes(NamedTuple):
+    """What may have been written since the thread read it."""
+
+    arrays: Collection[Given] = ()
+    spans: Collection[tuple[int, int]] = ()
+    # Whether this run only finds `spans`, and so goes past the fault.
+    are_sought: bool = False
+
+
 class Arrived(BaseException):
     def __init__(self, arrival: Arrival) -> None:
         self.arrival = arrival
@@ -47,6 +67,7 @@ class ReplayedArray(WatchedArray):
     # The argument that it is a view of, and the sources of the indices that selected the view.
     _whole: Given | None = None
     _via: Sources = ()
+    _is_via_stale = False
 
     def __repr__(self) -> str:
         if self.size > _MOST_SHOWN:
@@ -74,36 +95,41 @@ class ReplayedArray(WatchedArray):
     def load(self, index: Any, name: str | None = None) -> Any:
         value = super().load(index, name)
         if isinstance(view := value._whole if isinstance(value, Record) else value, ReplayedArray):
-            view._via = self._take_sources()
+            view._via, view._is_via_stale = self._take_sources()
         return value
 
     def loaded(self, index: Any, value: object, access: str = "read") -> Any:
-        watch, address, via = self._monitor, self._part(index).ctypes.data, self._take_sources()
+        watch, address = self._monitor, self._part(index).ctypes.data
+        via, is_stale = self._take_sources()
         if watch.is_over or not is_number(value):
             return traced(value)
         if access == "read":
             watch.touches(self, index, access, address, value)
         earlier = watch.stored.get(address)
         if access == "read" and isinstance(earlier, Traced):
-            return traced(value, earlier.sources, earlier.origin)
+            return traced(value, earlier.sources, earlier.origin, is_stale or earlier.is_stale)
         if self._whole is None and (address in watch.stored or self._declaration):
-            return traced(value)
-        read = Read(self._whole, *self._element(index, address), value, here(), via)
-        return traced(value, (read,), read)
+            return traced(value, is_stale=is_stale)
+        is_stale |= self._whole is not None and watch.may_be_stale(self._whole, address)
+        name, at = self._element(index, address)
+        field = self._field_at(address) if self._is_in_record else None
+        read = Read(self._whole, name, at, value, here(), via, field, is_stale)
+        return traced(value, (read,), read, is_stale)
 
     def storing(self, index: Any, value: object, access: str = "write") -> None:
         watch, part = self._monitor, self._part(index)
         if watch.is_over:
             return
+        address = part.ctypes.data
+        low, high = (address + end for end in reach_of(part.shape, part.strides, part.itemsize))
         if part.ndim == 0:
             self.touching("read", index)
-            watch.touches(self, index, access, part.ctypes.data, value)
-        elif watch.stored:  # It no longer knows where these came from.
-            low, high = reach_of(part.shape, part.strides, part.itemsize)
-            inside = range(part.ctypes.data + low, part.ctypes.data + high)
-            watch.stored |= {address: None for address in watch.stored if address in inside}
-        if part.ndim == 0:
-            watch.stored[part.ctypes.data] = value if access == "write" else None
+            watch.touches(self, index, access, address, value)
+            watch.stored[address] = value if access == "write" else None
+        else:  # It no longer knows where these came from.
+            watch.stored |= {each: None for each in watch.stored if low <= each < high}
+        if (start := watch.copies.original(low)) is not None:
+            watch.written.add((start, start + high - low))
         if access == "write":
             self._take_sources()
 
@@ -114,9 +140,22 @@ class ReplayedArray(WatchedArray):
             return whole
         return whole[items if any(item is ... for item in items) else (*items, ...)]
 
-    def _take_sources(self) -> Sources:
-        sources, self._monitor.indices = sources_of(self._monitor.indices), ()
-        return joined(self._via + sources)
+    def _take_sources(self) -> tuple[Sources, bool]:
+        """Those of the indices so far, and whether any index is stale."""
+        indices, self._monitor.indices = self._monitor.indices, ()
+        return joined(self._via + sources_of(indices)), self._is_via_stale or any_is_stale(indices)
+
+    def _field_at(self, address: int) -> str | None:
+        whole, original = self._whole, self._monitor.copies.original(address)
+        if whole is None or original is None:
+            return None
+        offset, fields = (original - whole.address) % whole.dtype.itemsize, whole.dtype.fields
+        inside = (
+            name
+            for name, (kind, at, *_) in (fields.items() if fields else ())
+            if 0 <= offset - at < kind.itemsize
+        )
+        return next(inside, None)
 
     def _element(self, index: Any, address: int) -> tuple[str, tuple[int, ...]]:
         whole, original = self._whole, self._monitor.copies.original(address)
@@ -130,9 +169,13 @@ class ReplayedArray(WatchedArray):
 class Watch(Monitor):
     array_class = ReplayedArray
 
-    def __init__(self, finding: Finding, variant: Variant, block: Block, copies: Copies) -> None:
+    def __init__(
+        self, finding: Finding, variant: Variant, block: Block, copies: Copies, changes: Changes
+    ) -> None:
         super().__init__(finding.origin, variant.negative, variant.wrapping, (), ())
-        self._finding, self._threads, self.copies = finding, block, copies
+        self._finding, self._threads, self.copies, self._changes = finding, block, copies, changes
+        # The program's addresses that the replay has written, from one up to another.
+        self.written: set[tuple[int, int]] = set()
         # The array and the items of the subscript that is being evaluated.
         self.subject: ReplayedArray | None = None
         self.indices: Sequence[object] = ()
@@ -146,6 +189,11 @@ class Watch(Monitor):
             return rest[1]
         self.indices = np.index_exp[rest[1]]
         return super().check(frame, access, tag, *rest)
+
+    def may_be_stale(self, array: Given, address: int) -> bool:
+        at, (arrays, spans, _) = self.copies.original(address) or 0, self._changes
+        is_changed = any(each.address == array.address for each in arrays)
+        return is_changed or any(low <= at < high for low, high in spans)
 
     def poll(self) -> None:
         pass
@@ -177,6 +225,8 @@ class Watch(Monitor):
         """Is called for each number that is read or written, since optional checks go on."""
         fault = self._finding.fault
         if fault.threads or access != fault.access or self._finding.site.kind == "access":
+            return
+        if self._changes.are_sought:
             return
         items = np.index_exp[index]
         if not array._is_in_record and tuple(map(_wrapped, items, array.shape)) != fault.index:

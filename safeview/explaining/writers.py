@@ -33,8 +33,13 @@ class Writers:
 
     def has_changed_since(self, array: Given) -> bool:
         """Whether the launch itself, or something later, may have written the array."""
-        span = span_of(array)
-        later = (each for each in self._all if each.time >= self._launch.time)
+        return self._is_written(array, self._launch.time)
+
+    def is_written_later(self, array: Given) -> bool:
+        return self._is_written(array, self._launch.time + 1)
+
+    def _is_written(self, array: Given, since: int) -> bool:
+        span, later = span_of(array), (each for each in self._all if each.time >= since)
         return any(_overlap(span, other) for each in later for other, _ in _touched(each))
 
     def of(
@@ -114,6 +119,8 @@ def _of_launch(launch: Launched, array: Given, element: Span, is_unwritten: bool
     note = f"{table.kernel!r}{_under(origin.label)} {deed}, launched at"
     positions = [each.position for each, _ in launch.written() if _overlap(span_of(each), element)]
     stores = {place for at in positions for place in table.flows.stores[at]} if table.flows else ()
+    # Numba assigns to a device array with a kernel of its own.
+    stores = {each for each in stores if "/cudadrv/" not in each.file}
     return [Cause(note, origin.file, origin.line, table.kernel, "writer")] + [
         Cause(f"a store of {table.kernel!r} at", each.file, each.line, each.function, "store")
         for each in sorted(stores, key=lambda each: (each.file, each.line))[:MOST_STORES]
@@ -130,6 +137,5 @@ def _of_event(event: Event, array: Given, index: tuple[int, ...] | None, is_sure
     else:
         verb = "added" if event.effect == history.ADDED else "wrote"
         deed = f"{verb} {what}" if is_sure else f"{verb} a part of {whole}"
-    who = place.note.capitalize() if " " in place.note else place.note
-    note = f"{who}{_under(event.label)} {deed}, at"
+    note = f"{place.note}{_under(event.label)} {deed}, at"
     return Cause(note, place.file, place.line, place.function, "writer")

@@ -272,6 +272,10 @@ class Record:
 
     __setattr__ = __setitem__
 
+    def __repr__(self) -> str:
+        fields = (f"{name}={self[name]!r}" for name in self._whole.dtype.names or ())
+        return f"Record({', '.join(fields)})"
+
     def _part(self, field: Any) -> tuple[str, CheckedArray]:
         name = field if isinstance(field, str) else (self._whole.dtype.names or ())[field]
         part: Any = np.ndarray.__getitem__(self._whole, name)

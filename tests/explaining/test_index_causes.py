@@ -98,7 +98,7 @@ def test_a_field_of_a_record_and_a_host_array(launch):
 
     items = np.array([(1.0, 0), (2.0, 4)], np.dtype([("mass", "f8"), ("cell", "i8")], align=True))
     fault = only_fault(launch, sv.checked(kernel), (1, 2), np.zeros(2), items)
-    assert notes(fault, "read") == ["The index came from items[1], which holds 4"]
+    assert notes(fault, "read") == ["The index came from items[1].cell, which holds 4"]
 
 
 def test_through_shared_and_local_memory(launch):
@@ -128,6 +128,24 @@ def test_through_a_shuffle(launch):
     assert notes(fault, "read") == ["The index came from picks[37], which holds 5"]
 
 
+@pytest.mark.compiled
+def test_a_signature_a_grid_sync_and_an_infinity(launch):
+    @cuda.jit("int64(float32)", device=True)
+    def doubled(x):
+        return 2 * x
+
+    @cuda.jit
+    def kernel(out, x):
+        cuda.cg.this_grid().sync()
+        out[doubled(x[cuda.grid(1)])] = 1
+
+    for value in (4.25, np.inf):
+        fault = only_fault(
+            launch, sv.checked(kernel), (2, 1), vector([0]), vector([0, value], "f4")
+        )
+        assert notes(fault, "read") == [f"The index came from x[1], which holds {value}"]
+
+
 def test_the_map_of_an_algorithm(backend):
     source, out = backend.zeros(3), backend.zeros(2)
     fault = only_fault(thrust.gather, backend.array([0, 3]), source, out)
@@ -144,7 +162,9 @@ def test_values_are_left_out_if_the_thread_does_not_fault_again(backend):
         items[slot] = i
 
     fault = only_fault(sv.for_each, 3, append)
-    assert notes(fault, "read") == ["The index may have come from an atomic on 'counter'"]
+    assert notes(fault, "read") == [
+        "The index may have come from an atomic on 'counter', which now holds 3"
+    ]
     assert marks(fault, "read") == ["READ"]
     assert "are left out: a second run of the thread did not fault" in notes(fault, "note")[0]
     assert backend.host(count).tolist() == [3]

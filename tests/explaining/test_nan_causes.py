@@ -5,9 +5,14 @@ import math
 import numpy as np
 from causes import marks, notes
 from compiler import cuda, float32
-from support import only_fault, vector
+from support import faults, only_fault, vector
 
 import safeview as sv
+
+LEFT_OUT = (
+    "The values behind it are left out: this launch or a later one may have overwritten what the "
+    "thread read."
+)
 
 
 def test_a_division_in_a_helper(backend):
@@ -77,9 +82,7 @@ def test_the_launchs_own_result_is_never_given_as_the_cause(backend):
         x[i] = math.log(x[i])
 
     fault = only_fault(sv.for_each, 1, in_place, checks="nan")
-    assert notes(fault) == [
-        "The values behind it are left out: the launch has overwritten what the thread read."
-    ]
+    assert notes(fault) == [LEFT_OUT]
     v = backend.array([1.0])
 
     def accelerate(i):
@@ -87,3 +90,34 @@ def test_the_launchs_own_result_is_never_given_as_the_cause(backend):
 
     fault = only_fault(sv.for_each, 1, accelerate, checks="nan")
     assert notes(fault, "operation") == ["The NaN was made by 0.0 / 0.0"]
+
+
+def test_an_update_is_not_applied_twice(backend):
+    energy, speed = backend.array([1.0]), backend.array([0.0])
+
+    def kernel(i):
+        energy[i] -= 3
+        speed[i] = math.sqrt(energy[i])
+
+    assert notes(only_fault(sv.for_each, 1, kernel, checks="nan")) == [LEFT_OUT]
+
+
+def test_an_operation_on_what_has_changed_since_is_not_blamed(launch):
+    @cuda.jit
+    def step(rho, p, out, spoils):
+        out[0] = math.log(rho[0]) + math.sqrt(p[0])
+        if spoils:
+            rho[0] = -1
+
+    @cuda.jit
+    def advance(rho):
+        rho[0] -= 2
+
+    for spoils in (True, False):
+        rho, p, out = vector([1.0]), vector([-4.0]), vector([0.0])
+        with faults() as found:
+            sv.checked(step, checks="nan")[1, 1](rho, p, out, spoils)
+            if not spoils:
+                sv.checked(advance)[1, 1](rho)
+            sv.synchronize()
+        assert notes(found[0], "operation") == ["The NaN was made by sqrt(-4.0)"]

@@ -47,7 +47,7 @@ def test_the_read_and_the_writers_in_cpp(tmp_path):
         ("The index may have come from a read of 'links'", "READ"),
         ("'link' may have written 'links', launched at", "LAUNCH"),
         ("a store of 'link' at", "STORE"),
-        ("An upload wrote 'links', at", "UPLOAD"),
+        ("Before that, an upload wrote 'links', at", "UPLOAD"),
     ]
 
 

@@ -152,9 +152,9 @@ def test_every_stated_fact_is_true(backend, seed, spoils, record_property):
             assert claimed == index.facts, source
         assert spoils or bool(read) == bool(notes(fault, "read")), source
     for each in causes(fault, "writer"):
-        if found := re.match(r"'<lambda>' under '(\w)' may have written '(\w)'", each.note):
+        if found := re.search(r"'<lambda>' under '(\w)' may have written '(\w)'", each.note):
             assert found[1] == found[2]
         else:
-            assert each.note.startswith(("An upload", "'kernel'" if spoils else "An upload"))
+            assert re.search("zeros|upload" + "|'kernel'" * spoils, each.note)
     record_property("left out", is_left_out)
     record_property("facts", len(claimed))

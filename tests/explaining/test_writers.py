@@ -39,7 +39,7 @@ def test_launches_with_their_labels_and_stores():
     fault = fault_with(picks)
     assert notes(fault, "writer") == [
         "'mark' under 'set up' may have written 'picks', launched at",
-        "An upload wrote picks[1], at",
+        "Before that, an upload wrote picks[1], at",
     ]
     assert marks(fault, "writer", "store")[:2] == ["LAUNCH", "STORE"]
 
@@ -52,7 +52,7 @@ def test_a_write_of_the_whole_hides_those_before_it():
     fault = fault_with(picks)
     assert notes(fault, "writer") == [
         "thrust.sort rearranged 'picks', at",
-        "thrust.sequence wrote 'picks', at",
+        "Before that, thrust.sequence wrote 'picks', at",
     ]
     assert marks(fault, "writer") == ["SORT", "SEQUENCE"]
 
@@ -171,6 +171,7 @@ def test_an_upload_of_numbas_in_a_whole_program(tmp_path):
             out[0] = out[picks[0]]
 
         picks = cuda.to_device(np.array([4]))
+        picks[0] = 4
         gather[1, 1](cuda.device_array(1), picks)
     """
     (fault,) = run_program(tmp_path, source).report["faults"]
@@ -179,7 +180,8 @@ def test_an_upload_of_numbas_in_a_whole_program(tmp_path):
     ]
     assert found == [
         ("read", "The index came from picks[0], which holds 4", 0),
-        ("writer", "An upload wrote picks[0], at", 2),
+        ("writer", "'kernel' may have written 'picks', launched at", 3),
+        ("writer", "Before that, an upload wrote picks[0], at", 2),
     ]
     # A report that was stored gives the same fault back.
     assert notes(json_report.fault_from(fault)) == [note for _, note, _ in found]
