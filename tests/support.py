@@ -12,6 +12,7 @@ import pytest
 from compiler import H100, PACKAGE
 
 import safeview as sv
+from safeview.core.faults import Cause
 from safeview.core.settings import NO_CHECKS
 from safeview.devices.selection import uses_gpu
 from safeview.frontends.numba.front_end import NUMBA_FRONT_END
@@ -52,6 +53,11 @@ def only_fault(function, *args, **kwargs):
         function(*args, **kwargs)
     (fault,) = found
     return fault
+
+
+def places(fault):
+    """Those of `related` that are not causes."""
+    return [each for each in fault.related if not isinstance(each, Cause)]
 
 
 def vector(data, dtype=None):

@@ -79,8 +79,21 @@ class Rerun(Protocol):
         """The thread's frames at the fault. They hold much memory, so they are given out once."""
 
 
+class _MayRerun:
+    """Keeps a `Rerun` in a slot, so that `vars`, `asdict` and pickles see only plain data."""
+
+    __slots__ = ("_kept_rerun",)
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self)
+
+
+def rerun_of(fault: object) -> Rerun | None:
+    return getattr(fault, "_kept_rerun", None)
+
+
 @dataclass(frozen=True, kw_only=True)
-class Fault:
+class Fault(_MayRerun):
     """One group of threads that faulted for the same reason. See docs/reports.md."""
 
     kind: str
@@ -113,14 +126,12 @@ class Fault:
     # Under pytest: the test that had the example, and any others that had the same fault.
     test: str | None = None
     other_tests: tuple[str, ...] = ()
-    # It is no field, so that `asdict` and comparisons see only plain data.
-    _rerun: InitVar[Rerun | None] = None
+    # As a property, it is passed on by `dataclasses.replace`.
+    _rerun: InitVar[object] = property(rerun_of)  # noqa: RUF009
 
-    def __post_init__(self, _rerun: Rerun | None) -> None:
-        vars(self)["_rerun"] = _rerun
-
-    def __getstate__(self) -> dict[str, object]:
-        return vars(self) | {"_rerun": None}
+    def __post_init__(self, _rerun: object) -> None:
+        if not isinstance(_rerun, property):
+            object.__setattr__(self, "_kept_rerun", _rerun)
 
     def replay(self, *, step: bool = False) -> None:
         """Runs the faulting thread again in Python, on copies, with its block if it needs that.
@@ -135,10 +146,6 @@ class Fault:
                 "Numba kernel or a for_each had it, and the launch must be a recent one"
             )
         rerun.replay(self, step)
-
-
-def rerun_of(fault: Fault) -> Rerun | None:
-    return vars(fault).get("_rerun")
 
 
 class Groups:

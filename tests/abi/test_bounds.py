@@ -10,6 +10,7 @@ from compiler import cuda
 from support import faults, marked_line, only_fault
 
 import safeview as sv
+from safeview.core.faults import Cause
 
 
 def test_report_of_the_first_program(backend):
@@ -47,7 +48,11 @@ def test_report_of_the_first_program(backend):
             "threads": 1,
             "mixed_shapes": False,
             "lost_update": False,
-            "related": (),
+            "related": (
+                Cause("The index came from i = 999", __file__, marked_line(), "<lambda>", "number"),
+            ),
+            "test": None,
+            "other_tests": (),
         }
     ]
     assert backend.host(buffer).tolist() == [0, *range(999)]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from compiler import cuda, float32, int32, types
-from support import faults, marked_line, only_fault, run_program, unwritten, vector
+from support import faults, marked_line, only_fault, places, run_program, unwritten, vector
 
 import safeview as sv
 from safeview.checks.init import rule as init
@@ -22,7 +22,7 @@ def test_a_buffer_grown_without_a_fill(dtype):
     fault = only_fault(copy, buffer, out)
     assert (fault.kind, fault.access, fault.array) == ("uninitialized-read", "read", "source")
     assert (fault.index, fault.shape, fault.iteration, fault.threads) == ((8,), (16,), (8,), None)
-    assert [(each.file, each.line) for each in fault.related] == [(__file__, marked_line("GROWN"))]
+    assert [(each.file, each.line) for each in places(fault)] == [(__file__, marked_line("GROWN"))]
     assert out.to_host().tolist() == [1] * 8 + [0] * 8
     copy(out, buffer)
     copy(buffer, out)
@@ -111,7 +111,7 @@ def test_a_local_array(backend, dtype):
 
     fault = only_fault(sv.for_each, 2, pick, checks="init")
     assert (fault.array, fault.index, fault.line) == ("scratch", (12,), marked_line())
-    assert [(p.note, p.line) for p in fault.related] == [("declared at", marked_line("DECLARED"))]
+    assert [(p.note, p.line) for p in places(fault)] == [("declared at", marked_line("DECLARED"))]
     assert backend.host(out).tolist() == [1, 0]
 
 
@@ -135,7 +135,7 @@ def test_shared_memory_is_new_in_each_block(launch, dtype):
     out, checked = vector(np.zeros((3, 3))), sv.checked(kernel, checks="init")
     fault = only_fault(launch, checked, (3, 3), out, 2)
     assert (fault.line, fault.index, fault.block) == (marked_line(), (39,), (2, 0, 0))
-    assert [each.note for each in fault.related] == ["called from", "declared at"]
+    assert [each.note for each in places(fault)] == ["called from", "declared at"]
     assert fault.related[1].line == marked_line("DECLARED")
     launch(checked, (3, 3), out, 3)
     assert (out.to_host() == 1).all()

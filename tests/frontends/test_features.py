@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from compiler import PACKAGE, cuda
 from numba import njit
-from support import faults, only_fault
+from support import faults, only_fault, places
 
 import safeview as sv
 
@@ -98,7 +98,7 @@ def test_ways_to_index(launch, step, access, index, shape):
     fault = only_fault(launch, sv.checked(kernel), (1, 2), cells)
     assert (fault.access, fault.index, fault.shape) == (access, index, shape)
     assert fault.array == ("row" if step in (row_view, iterated) else "a")
-    assert [place.function for place in fault.related] == ["kernel"]
+    assert [place.function for place in places(fault)] == ["kernel"]
     assert (fault.thread, fault.threads, fault.function) == ((1, 0, 0), 1, step.__name__)
     assert cells.to_host().tolist() == [[0, 0, 0], [0, 0, 7]]
 
@@ -151,7 +151,7 @@ def test_random_states(launch):
     random.init_xoroshiro128p_states_cpu(states, 1, 0)
     expected = random.xoroshiro128p_uniform_float64(states.copy(), 0)
     fault = only_fault(launch, sv.checked(kernel), (1, 2), states, out)
-    assert (fault.array, fault.index, fault.related[-1].function) == ("states", (1,), "kernel")
+    assert (fault.array, fault.index, places(fault)[-1].function) == ("states", (1,), "kernel")
     assert out.to_host()[0] == expected
 
 

@@ -7,7 +7,7 @@ import pytest
 from compiler import IS_MLIR, cuda, float32, int32
 from numba import njit
 from numba.extending import overload, register_jitable
-from support import marked_line, only_fault
+from support import marked_line, only_fault, places
 
 import safeview as sv
 
@@ -37,7 +37,7 @@ def test_a_fault_in_a_helper_names_the_calls_that_led_to_it(backend, decorator):
     fault = only_fault(sv.for_each, 3, lambda i: put_next(table[1], i))  # OUTER
     assert (fault.array, fault.function, fault.kernel) == ("table", "put", "<lambda>")
     assert (fault.line, fault.index, fault.shape) == (marked_line(), (3,), (3,))
-    assert [(place.function, place.line) for place in fault.related] == [
+    assert [(place.function, place.line) for place in places(fault)] == [
         ("put_next", marked_line("INNER")),
         ("<lambda>", marked_line("OUTER")),
     ]
@@ -134,7 +134,7 @@ def test_recursion(backend):
 
     parents, out = backend.array([0, 0, 1, 9]), backend.zeros(4)
     fault = only_fault(sv.for_each, 4, lambda i: out.store(i, depth(parents, i)))
-    assert (fault.index, [place.function for place in fault.related]) == (
+    assert (fault.index, [place.function for place in places(fault)]) == (
         (9,),
         ["depth", "<lambda>"],
     )
@@ -159,7 +159,7 @@ def test_random_states_are_checked():
     fault = only_fault(
         sv.for_each, 3, lambda i: out.store(i, cuda.random.xoroshiro128p_uniform_float64(states, i))
     )
-    assert (fault.array, fault.index, fault.related[-1].file) == ("states", (2,), __file__)
+    assert (fault.array, fault.index, places(fault)[-1].file) == ("states", (2,), __file__)
     assert 0 < out[0] < 1
 
 

@@ -5,7 +5,7 @@ import linecache
 import numpy as np
 import pytest
 from raw import device, faults_of, host, kernel_of, run, zeros
-from support import unwritten
+from support import places, unwritten
 
 import safeview as sv
 from safeview.frontends.ptx.guards.optional.visits import Visits
@@ -35,7 +35,7 @@ def test_an_unwritten_element_is_reported_and_read_as_zero(name, dtype):
     (fault,) = faults_of(kernel, 16, grown(8, 16, dtype), out)
     assert fault.message == "read from 'source' at index 8, which nothing has written"
     assert (fault.shape, fault.thread, fault.threads) == ((16,), (8, 0, 0), None)
-    assert [each.function for each in fault.related] == ["grown"]
+    assert [each.function for each in places(fault)] == ["grown"]
     assert host(out).tolist() == [1] * 8 + [0] * 8
 
 
@@ -109,7 +109,7 @@ def test_shared_and_local_arrays(body, array, index):
     kernel = kernel_of("float* out, int n", body, checks="init")
     (fault,) = faults_of(kernel, 8, zeros(8), 3, shared_mem=32)
     assert (fault.kind, fault.array, fault.index) == ("uninitialized-read", array, (index,))
-    (declaration,) = fault.related
+    (declaration,) = places(fault)
     assert (declaration.note, declaration.file) == ("declared at", __file__)
     assert body.partition("\n")[0] in linecache.getline(__file__, declaration.line)
 

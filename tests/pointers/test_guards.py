@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from raw import device, host, kernel_of, raw_kernel, run, zeros
-from support import faults, marked_line, only_fault
+from support import faults, marked_line, only_fault, places
 
 import safeview as sv
 from safeview.devices.selection import uses_gpu
@@ -29,7 +29,7 @@ def test_a_fault_reads_as_for_numba():
     assert (fault.kernel, fault.label, fault.threads) == ("shift", "step", 3)
     assert (fault.block, fault.thread) == ((1, 0, 0), (29, 0, 0))
     assert (fault.file, fault.line, fault.function) == (__file__, marked_line(), "at")
-    assert [(p.line, p.function) for p in fault.related] == [(marked_line("CALL"), "shift")]
+    assert [(p.line, p.function) for p in places(fault)] == [(marked_line("CALL"), "shift")]
     assert (fault.launch_file, fault.launch_line) == (__file__, marked_line("LAUNCH"))
     assert host(out)[-5:].tolist() == [68, 69, 67, 68, 69]
 

@@ -10,6 +10,7 @@ import random
 import numpy as np
 import pytest
 from raw import device, host, raw_kernel, run
+from support import places
 
 import safeview as sv
 from safeview.ptx import effects
@@ -114,5 +115,5 @@ def test_reports_and_memory_agree_with_the_model(seed, monkeypatch):
         assert not host(padded)[:MARGIN].any() and not host(padded)[-MARGIN:].any()
         assert sum(fault.threads for fault in found) == sums.count(None)
         for fault in found:
-            t, line = fault.block[0] * THREADS + fault.thread[0], (fault, *fault.related)[-1].line
+            t, line = fault.block[0] * THREADS + fault.thread[0], (fault, *places(fault))[-1].line
             assert (t, fault.array, fault.access, *fault.index, line - first_line) in bad

@@ -39,4 +39,6 @@ def test_a_file_as_people_save_it(tmp_path, encoding):
         "    ^^^^^^^^^^",
         "  launched at mes données/été 1.py:6",
         "  Index 1 is 1 past the end: the valid ones are 0 to 0.",
+        "  The index came from i = 1",
+        "  The for_each has a count of 2, but 'données' has a length of 1",
     ]

@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from support import faults, marked_line, only_fault, run_script
+from support import faults, marked_line, only_fault, places, run_script
 
 import safeview as sv
 from safeview import thrust
@@ -24,7 +24,7 @@ def test_a_callback_is_checked_and_labelled(backend):
     (fault,) = found
     assert (fault.array, fault.index, fault.iteration, fault.threads) == ("table", (5,), (1,), 2)
     assert (fault.label, fault.kernel, fault.function) == ("shade", "thrust.transform", "look_up")
-    assert (fault.file, fault.line, fault.related) == (__file__, marked_line(), ())
+    assert (fault.file, fault.line, places(fault)) == (__file__, marked_line(), [])
     assert (fault.launch_file, fault.launch_line) == (__file__, marked_line("LAUNCH"))
     assert backend.host(out).tolist() == [0, 9, 0, 9]
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from compiler import cuda
-from support import faults, marked_line
+from support import faults, marked_line, places
 
 import safeview as sv
 from safeview import thrust
@@ -85,7 +85,7 @@ def test_a_fault_blames_the_callers_line_and_variable(launch):
     ]
     assert {fault.file for fault in found} == {__file__}
     assert found[0].columns == (12, 42)
-    assert [[place.line for place in f.related] for f in found] == [
+    assert [[place.line for place in places(f)] for f in found] == [
         [],
         [],
         [],

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import NO_VIRTUAL_GPU, PLAIN_PROGRAM, run_python
+from support import NO_VIRTUAL_GPU, PLAIN_PROGRAM, run_python, write_program
 
 ENABLE = "import safeview\nsession = safeview.enable(json='report.json')\n"
 
@@ -43,3 +43,52 @@ def test_too_late_for_earlier_launches(tmp_path):
     assert "too late for the kernels that have already run" in result.stderr
     assert "OutOfBoundsError" in result.stderr
     assert "too late" not in at_the_prompt(tmp_path, PLAIN_PROGRAM + ENABLE).stderr
+
+
+def test_disable_ends_the_run_for_this_process_and_its_children(tmp_path):
+    source = """
+        before = dict(os.environ)
+        import safeview
+        safeview.enable(json="first.json")
+        shift[1, 1](np.zeros(2))
+        safeview.disable()
+        print("disabled", file=sys.stderr)
+        shift[1, 1](np.zeros(2))
+        safeview.disable()
+        assert all(os.environ.get(n) == before.get(n) for n in ("SAFEVIEW_RUN", "PYTHONPATH"))
+        safeview.enable()
+        fill[1, 2](np.zeros(2))
+    """
+    result = run_python(write_program(tmp_path, source), cwd=tmp_path)
+    first, second = result.stderr.split("disabled\n")
+    assert result.returncode == 0, result.stderr
+    assert "no faults, 1 warning; checked 1 launch" in first
+    assert "warning" not in second and "no faults; checked 1 launch" in second
+
+
+def test_the_extension_of_ipython(tmp_path):
+    pytest.importorskip("IPython")
+    cells = [
+        "%load_ext safeview",
+        PLAIN_PROGRAM,
+        "fill[1, 5](np.zeros(4))",
+        "%debug",
+        "%safeview --negative error",
+        "shift[1, 1](cuda.to_device(np.zeros(4))); __import__('time').sleep(0.5)",
+        "print('summary:', get_ipython().run_line_magic('safeview', ''))",
+        "%unload_ext safeview",
+        "shift[1, 1](np.zeros(4)); print('unchecked')",
+    ]
+    driver = "from IPython.core.interactiveshell import InteractiveShell as S\n"
+    driver += f"for cell in {cells!r}:\n    S.instance().run_cell(cell, store_history=True)"
+    result = run_python(
+        *("-c", driver), cwd=tmp_path, stdin="p 'length', len(out)\nq\n", IPYTHONDIR=str(tmp_path)
+    )
+    expected = [
+        "write to 'out' at index 4",
+        "('length', 4)",
+        "negative index -1",
+        "summary: safeview: 1 fault",
+    ]
+    places = [result.stdout.find(each) for each in (*expected, "unchecked")]
+    assert places[0] > -1 and places == sorted(places), result.stdout + result.stderr
