@@ -1,5 +1,6 @@
 """What a launch costs the host, in time and memory."""
 
+import contextlib
 import functools
 import itertools
 import json
@@ -18,6 +19,9 @@ from workloads import saxpy
 
 import safeview as sv
 from safeview.checks import registry
+from safeview.launch import path
+from safeview.launch.pointers.given_arrays import GivenArrays
+from safeview.runtime import history
 
 # Fewer than the driver queues, so that the host never waits for the device.
 LAUNCHES = 400
@@ -153,6 +157,42 @@ def _in_the_check(launch: Callable[[], None]) -> float:
     for each in issued:
         check.before_launch(each)
     return (time.thread_time() - start) / len(issued) * 1e6
+
+
+def to_explain_faults(samples: int) -> dict[str, float]:
+    """The microseconds in which a launch notes what a report of a later fault may need."""
+    import cupy
+
+    source = 'extern "C" __global__ void add(float* x, float* y, float* z) { *z = *x + *y; }'
+    raw, arrays = sv.checked(cupy.RawKernel(source, "add")), [cupy.zeros(1, "f4") for _ in "xyz"]
+    viewers = _viewers()
+    launches = {
+        "three viewers": lambda: _saxpy(*viewers),
+        "three viewers and a changing number": lambda: _scale(*viewers, next(_steps) / 2),
+        "a `RawKernel` with three arrays": lambda: raw((1,), (1,), tuple(arrays)),
+    }
+    parts = [(path, "_remember"), (history, "renewed"), (GivenArrays, "among")]
+
+    def alone(launch: Callable[[], None]) -> float:
+        launch()
+        with contextlib.ExitStack() as stack:
+            spies = [
+                stack.enter_context(
+                    mock.patch.object(*part, autospec=True, side_effect=getattr(*part))
+                )
+                for part in parts
+            ]
+            launch()
+        calls = [(spy.side_effect, call.args) for spy in spies for call in spy.call_args_list]
+        sv.synchronize()
+        count = history.RECENT_LAUNCHES
+        start = time.perf_counter()
+        for function, args in calls * count:
+            function(*args)
+        return (time.perf_counter() - start) / count * 1e6
+
+    timers = [functools.partial(alone, launch) for launch in launches.values()]
+    return dict(zip(launches, medians(timers, samples), strict=True))
 
 
 def _with_streams(samples: int, launches: int) -> dict[str, Any]:

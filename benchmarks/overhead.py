@@ -68,6 +68,9 @@ def host(options: argparse.Namespace) -> None:
     for changes, times in host_times.under_run(options.samples).items():
         timed_row(f"Under `safeview run`, with {changes}", times)
     print(f"\nHost memory grew by {growth} KiB over {options.launches:,} launches.")
+    heading("Host time kept for explanations", "µs")
+    for title, time in host_times.to_explain_faults(options.samples).items():
+        row(f"With {title}", duration(time))
     found = host_times.with_streams(options.samples, options.launches)
     heading("Host time with `streams`", "`checked`, µs", "With `streams`", "The check alone")
     for title, times in found["times"].items():

@@ -98,6 +98,12 @@ def virtual_gpu_lacks() -> str | None:
     return None
 
 
+def how_to_get_virtual_gpu() -> str:
+    if virtual_gpu_lacks():
+        return f"run {INSTALL_VIRTUAL_GPU}"
+    return "unset SAFEVIEW_BACKEND and NUMBA_ENABLE_CUDASIM"
+
+
 def choose_without_gpu() -> None:
     """Chooses the virtual GPU, or else the simulator, for this process and its children."""
     global _uses_virtual_gpu

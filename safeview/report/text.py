@@ -4,7 +4,7 @@ import contextlib
 import linecache
 import os
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TextIO
 
 from ..core.faults import Cause, Fault, Losses
@@ -66,8 +66,8 @@ def describe(fault: Fault, paint: Paint = plain) -> str:
         lines.append(f"    {paint(marks, fault.severity)}")
     causes = [place for place in fault.related if isinstance(place, Cause)]
     for place in (place for place in fault.related if place not in causes):
-        function = printable(place.function)
-        lines.append(f"  {place.note} {path(place.file)}:{place.line}, in {function}")
+        function = place.function and f", in {printable(place.function)}"
+        lines.append(f"  {place.note} {path(place.file)}:{place.line}{function}")
         if place.note != "called from":
             lines += source_lines(place.file, place.line, place.function)[1:]
     lines.append(f"  launched at {path(fault.launch_file)}:{fault.launch_line}")
@@ -75,18 +75,23 @@ def describe(fault: Fault, paint: Paint = plain) -> str:
         others = f" and {count(len(fault.other_tests), 'other test')}" * bool(fault.other_tests)
         lines[-1] += f", in {printable(fault.test)}{others}"
     lines += [f"  {paint(hint, 'hint')}" for hint in hints(fault)]
-    return "\n".join(lines + [line for cause in causes for line in _cause_lines(cause)])
+    return "\n".join([*lines, *_cause_lines(causes)])
 
 
-def _cause_lines(cause: Cause) -> list[str]:
-    note, where = f"  {printable(cause.note)}", f"{path(cause.file)}:{cause.line}"
-    if cause.cause in ("writer", "resize"):
-        return [f"{note} {where}"]
-    source = shown(linecache.getline(cause.file, cause.line).strip())
-    quoted = f"    {source:{_SOURCE_WIDTH}}  {where}"
-    return {"store": [quoted], "read": [note, quoted], "operation": [note, quoted]}.get(
-        cause.cause, [note]
-    )
+def _cause_lines(causes: Sequence[Cause]) -> Iterator[str]:
+    last_quoted = None
+    for cause in causes:
+        where = f"{path(cause.file)}:{cause.line}"
+        if cause.cause in ("writer", "resize"):
+            yield f"  {printable(cause.note)} {where}"
+        elif cause.cause != "store":
+            yield f"  {printable(cause.note)}"
+        if cause.cause == "store" or (
+            cause.cause in ("read", "operation") and where != last_quoted
+        ):
+            source = shown(linecache.getline(cause.file, cause.line).strip())
+            yield f"    {source:{_SOURCE_WIDTH}}  {where}"
+            last_quoted = where
 
 
 def describe_losses(losses: Losses) -> list[str]:

@@ -105,7 +105,7 @@ class Event(NamedTuple):
 
 _recent: deque[tuple[Any, ...]] = deque(maxlen=RECENT_LAUNCHES)
 _turns = itertools.cycle(range(RECENT_LAUNCHES - 1, -1, -1))
-# The last of all like launches and events, which outlasts `_recent`. The oldest comes first.
+# The last of all like launches and events, which outlasts `_recent`.
 _writers: dict[object, Launched | Event] = {}
 
 
@@ -186,7 +186,6 @@ def _nothing() -> None:
 
 
 def _keep(key: object, writer: Launched | Event) -> None:
-    _writers.pop(key, None)
     _writers[key] = writer
     if len(_writers) > MOST_WRITERS:
         _make_room()
@@ -194,7 +193,8 @@ def _keep(key: object, writer: Launched | Event) -> None:
 
 def _make_room() -> None:
     """Forgets the writers of memory that is gone, and then the oldest."""
-    writers, moved, kept = list(_writers.items())[::-1], set[int](), 0
+    writers = sorted(_writers.copy().items(), key=lambda item: -item[1].time)
+    moved, kept = set[int](), 0
 
     def is_wanted(holder: Holder) -> bool:
         return holder() is not None or id(holder) in moved

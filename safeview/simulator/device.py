@@ -14,7 +14,7 @@ from ..checks.words import CheckWords
 from ..core.memory import as_numpy
 from ..core.wording import count, say
 from ..devices.host import HostDevice
-from ..devices.selection import INSTALL_VIRTUAL_GPU, virtual_gpu_lacks
+from ..devices.selection import how_to_get_virtual_gpu
 from ..frontends.numba.captures.closures import closure_of
 from ..interfaces.build import SIMULATED, Compiled, Linker
 from ..interfaces.device import BLOCKS, SHARED_BYTES, THREADS, Loaded, Shape, Starter
@@ -131,15 +131,10 @@ def _warn_if_slow(kernel: str, threads: int) -> None:
         _threads_worth_a_warning = 10 * threads
         seconds = threads // THREADS_A_SECOND
         duration = count(seconds, "second") if seconds < 120 else count(seconds // 60, "minute")
-        advice = (
-            f"run {INSTALL_VIRTUAL_GPU}"
-            if virtual_gpu_lacks()
-            else "unset SAFEVIEW_BACKEND and NUMBA_ENABLE_CUDASIM"
-        )
         say(
             f"safeview: Numba's simulator will take about {duration} or more for the {threads:,} "
             f"threads of {kernel!r}. The virtual GPU, in the extra safeview[cpu], is thousands of "
-            f"times as fast; to use it, {advice}."
+            f"times as fast; to use it, {how_to_get_virtual_gpu()}."
         )
 
 

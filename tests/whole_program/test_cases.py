@@ -1,4 +1,4 @@
-"""Plain Numba programs, each with a common mistake, and with its correction under `--fixed`."""
+"""Plain programs, each with a common mistake, and with its correction under `--fixed`."""
 
 import ast
 
@@ -7,8 +7,10 @@ from support import ROOT, fields, for_this_compiler, safeview_run
 
 from safeview.checks.registry import KINDS as OPTIONAL_KINDS
 from safeview.core.settings import uses_simulator
+from safeview.devices.selection import uses_gpu
 
 CASES = sorted((ROOT / "tests" / "cases").glob("*.py"))
+OTHER_CASES = sorted((ROOT / "tests" / "cases").glob("*/*.py"))
 
 
 def expectation(case):
@@ -48,3 +50,15 @@ def test_the_mistake_is_found_and_its_correction_is_not(tmp_path, case, checks):
     fixed = safeview_run(tmp_path, *options, "--fixed")
     assert (fixed.returncode, fixed.stdout, fixed.report["faults"]) == (0, "ok\n", [])
     assert fixed.report["unchecked"] == []
+
+
+@pytest.mark.parametrize("case", OTHER_CASES, ids=lambda case: case.stem)
+def test_a_mistake_of_order_or_of_pointers_is_found(tmp_path, case):
+    expected = expectation(case)
+    if expected["front"] != "numba" and not uses_gpu():
+        pytest.skip("it needs CuPy's or PyTorch's own kernels")
+    options = ("--negative", "error", "--checks", "all", for_this_compiler(case, tmp_path))
+    found = fields(safeview_run(tmp_path, *options), "kind", "array")
+    assert (expected["kind"], expected["array"]) in found
+    fixed = safeview_run(tmp_path, *options, "--fixed")
+    assert (fixed.returncode, fixed.stdout, fixed.report["faults"]) == (0, "ok\n", [])

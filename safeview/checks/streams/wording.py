@@ -135,4 +135,5 @@ def _place(access: Access, site: int | None) -> Place:
 
 
 def _noted(note: str, place: Place) -> Place:
-    return Place(note, place.file, place.line, place.function)
+    """A launch does not know which function of the host it is in."""
+    return Place(note, place.file, place.line, "")

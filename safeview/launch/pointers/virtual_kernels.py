@@ -14,7 +14,7 @@ from ...core.settings import Checks, checks_enabled
 from ...core.wording import count
 from ...devices import cuda
 from ...devices.placement import current_gpu
-from ...devices.selection import INSTALL_VIRTUAL_GPU, uses_virtual_gpu
+from ...devices.selection import how_to_get_virtual_gpu, uses_virtual_gpu
 from ...frontends.ptx.cpp.program import Program
 from ...interfaces.front_end import Source
 from ...ptx.printer import module_text
@@ -31,8 +31,7 @@ class VirtualKernel:
     def __init__(self, program: Program, symbol: str) -> None:
         if not uses_virtual_gpu():
             raise RuntimeError(
-                f"the kernel {symbol!r} needs a GPU; without one, run {INSTALL_VIRTUAL_GPU} "
-                "for a virtual one"
+                f"the kernel {symbol!r} needs a GPU; for a virtual one, {how_to_get_virtual_gpu()}"
             )
         gpu: Any = current_gpu()
         self._kernel = kernel = program.kernel(symbol, gpu.architecture.compute_capability)
