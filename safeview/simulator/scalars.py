@@ -63,7 +63,8 @@ def _subclass(dtype: np.dtype) -> type:
     if dtype.kind == "u":  # But it inverts only the element's own bits.
         mask = np.iinfo(dtype).max
         methods["__invert__"] = lambda self: type(self)(int(self) ^ mask)
-    return type(kind.__name__, (kind,), methods | {"__hash__": kind.__hash__})
+    methods |= {"__hash__": kind.__hash__, "__repr__": kind.__str__}
+    return type(kind.__name__, (kind,), methods)
 
 
 for _name, _method in _binary_operators(*_BITWISE, *_ARITHMETIC).items():

@@ -7,12 +7,16 @@ import time
 import numpy as np
 import pytest
 from causes import causes, marks, notes
-from compiler import cuda, float32, int32
+from compiler import IS_MLIR, cuda, float32, int32
 from support import faults, only_fault, vector
 
 import safeview as sv
 from safeview import thrust
+from safeview.core.settings import uses_simulator
 from safeview.explaining import faults as explaining
+
+# The simulator cannot tell which arrays a kernel only reads.
+HOLDS = "now holds" if uses_simulator() else "holds"
 from safeview.explaining import replay
 
 Mesh = collections.namedtuple("Mesh", "edges shift")
@@ -88,7 +92,7 @@ def test_integers_wrap_as_compiled(launch):
 
     fault = only_fault(launch, sv.checked(kernel), (1, 1), vector([0]), vector([32769], "i4"))
     assert fault.index == (-(2**31) + 65536,)
-    assert notes(fault, "read") == ["The index came from rows[0], which holds 32769"]
+    assert notes(fault, "read") == [f"The index came from rows[0], which {HOLDS} 32769"]
 
 
 def test_a_field_of_a_record_and_a_host_array(launch):
@@ -98,7 +102,7 @@ def test_a_field_of_a_record_and_a_host_array(launch):
 
     items = np.array([(1.0, 0), (2.0, 4)], np.dtype([("mass", "f8"), ("cell", "i8")], align=True))
     fault = only_fault(launch, sv.checked(kernel), (1, 2), np.zeros(2), items)
-    assert notes(fault, "read") == ["The index came from items[1].cell, which holds 4"]
+    assert notes(fault, "read") == [f"The index came from items[1].cell, which {HOLDS} 4"]
 
 
 def test_through_shared_and_local_memory(launch):
@@ -113,7 +117,7 @@ def test_through_shared_and_local_memory(launch):
     picks = np.zeros(128, "i4")
     picks[70] = 11
     fault = only_fault(launch, sv.checked(kernel), (2, 64), vector(np.zeros(4)), vector(picks))
-    assert notes(fault, "read") == ["The index came from picks[70], which holds 11"]
+    assert notes(fault, "read") == [f"The index came from picks[70], which {HOLDS} 11"]
     assert marks(fault, "read") == ["READ"]
 
 
@@ -129,6 +133,7 @@ def test_through_a_shuffle(launch):
 
 
 @pytest.mark.compiled
+@pytest.mark.skipif(IS_MLIR, reason="it ignores the return type of a signature")
 def test_a_signature_a_grid_sync_and_an_infinity(launch):
     @cuda.jit("int64(float32)", device=True)
     def doubled(x):

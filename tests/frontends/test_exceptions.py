@@ -69,7 +69,7 @@ def test_other_exceptions(backend):
         (0, "ValueError: no zero"),
         (1, "IndexError: tuple index out of range"),
         (2, "ValueError: expected exactly 2 values to unpack"),
-        (3, "RuntimeError: bad row: ..."),
+        (3, "RuntimeError: bad row: 3"),
         (4, "an operation on this line raised an exception"),
         (5, "ValueError: slice step cannot be zero"),
     ]

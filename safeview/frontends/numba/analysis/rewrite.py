@@ -118,14 +118,17 @@ class Rewrite:
                 lookup.value = self._ir.Const(None, lookup.loc)
         self._index(self.func_ir)
 
+    def _plain_ir(self, closure: Closure) -> FunctionIr:
+        function = stand_in(closure)
+        function.__code__ = f_strings.as_containers(function.__code__)
+        return self._compiler.translate(function)
+
     def _translate(
         self, closure: Closure, inlining: tuple[Closure, ...], omitted: Collection[str] = ()
     ) -> FunctionIr:
         if not (inlining and algorithms.is_inlined(closure)):
             self.source.codes += with_nested(closure.code.code)
-        function = stand_in(closure)
-        function.__code__ = f_strings.as_containers(function.__code__)
-        func_ir = self._compiler.translate(function)
+        func_ir = self._plain_ir(closure)
         self._bind_parameters(func_ir, closure, omitted)
         while True:
             self._inline_inner_functions(func_ir)
@@ -269,7 +272,7 @@ class Rewrite:
         if not callable(option):
             return bool(option == "always")
         if callee not in self._plain_irs:
-            self._plain_irs[callee] = self._compiler.translate(stand_in(callee))
+            self._plain_irs[callee] = self._plain_ir(callee)
         return bool(option(call, func_ir, self._plain_irs[callee]))
 
     def _mark_defaults(self, func_ir: FunctionIr) -> None:
