@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 from support import ROOT, cupy_environment
@@ -75,6 +76,13 @@ def run_examples(text, folder, programs):
 @pytest.mark.parametrize("text", list(parts_with_examples()))
 def test_the_examples_print_what_is_shown(text, tmp_path):
     run_examples(text, tmp_path, Path(sys.executable).parent)
+
+
+def test_the_picture_shows_the_tutorials_first_report():
+    tutorial = (ROOT / "docs/tutorial.md").read_text("utf-8")
+    report = re.search(r"^\$ safeview run meter.py\n.*?(?=^\.\.\.$)", tutorial, re.M | re.S)[0]
+    texts = ElementTree.parse(ROOT / "docs/report.svg").iterfind(".//{*}text")
+    assert "".join(each.text for each in texts).split() == report.split()
 
 
 @pytest.mark.parametrize(

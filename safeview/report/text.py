@@ -32,7 +32,8 @@ def colour(text: str, role: str) -> str:
 def paint_for(stream: TextIO) -> Paint:
     is_refused = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
     with contextlib.suppress(AttributeError, ValueError):  # The program may have closed it.
-        return colour if stream.isatty() and not is_refused else plain
+        is_wanted = stream.isatty() or os.environ.get("FORCE_COLOR")
+        return colour if is_wanted and not is_refused else plain
     return plain
 
 

@@ -323,3 +323,9 @@ def test_a_suppressed_negative_index_wraps_and_its_thread_goes_on(tmp_path):
     assert result.stdout == "1 1, 0 0, 1 1, 1 0, ", result.stderr
     assert fields(result, "array") == [("line",), ("line",), ("view",)]
     assert (result.report["suppressed"], "incomplete" in result.stderr) == (5, False)
+
+
+@pytest.mark.parametrize(("refusal", "is_coloured"), [("", True), ("1", False)])
+def test_colour_can_be_forced_in_a_pipe(tmp_path, refusal, is_coloured):
+    result = run_program(tmp_path, "", FORCE_COLOR="1", NO_COLOR=refusal, TERM="xterm")
+    assert ("\x1b[" in result.stderr) == is_coloured
