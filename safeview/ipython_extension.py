@@ -36,7 +36,12 @@ def _magic(line: str) -> object:
         options = vars(parser.parse_args(shlex.split(line)))
     except SystemExit:  # It has printed the help, or what is wrong.
         return None
-    if line.strip():
+    if not line.strip():
+        return enable.current()
+    try:
         enable.enable(**options)
-        return None
-    return enable.current()
+    except ValueError as error:
+        from IPython.core.error import UsageError  # IPython shows it without a traceback.
+
+        raise UsageError(str(error)) from None
+    return None

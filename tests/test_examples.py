@@ -7,8 +7,6 @@ import subprocess
 import pytest
 from support import ROOT, for_this_compiler, run_python, safeview_run
 
-from safeview.devices.selection import uses_gpu
-
 
 def report_of(script, cwd=ROOT, **environment):
     result = run_python(script, cwd=cwd, **environment)
@@ -17,12 +15,10 @@ def report_of(script, cwd=ROOT, **environment):
     return result.stderr[result.stderr.index("safeview.OutOfBoundsError") :]
 
 
-def test_the_readme_shows_the_first_program_and_its_report():
-    readme, report = (ROOT / "README.md").read_text(), report_of("examples/first.py")
-    assert (ROOT / "examples" / "first.py").read_text() in readme
-    if not uses_gpu():
-        readme = readme.replace(", block (3, 0, 0), thread (231, 0, 0)", "")
-    assert report in readme
+def test_the_readme_shows_the_first_program_and_its_error():
+    error = report_of("examples/first.py").partition("\n")[0].removeprefix("safeview.")
+    program = (ROOT / "examples" / "first.py").read_text().rstrip()
+    assert f"{program}    # {error}\n" in (ROOT / "README.md").read_text()
 
 
 def test_a_bad_map():

@@ -1,7 +1,9 @@
 """One description for the arrays of NumPy, CuPy, Numba and PyTorch."""
 
+import ctypes
 import functools
 import math
+import os
 import sys
 from collections.abc import Iterator
 from types import SimpleNamespace
@@ -9,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+_CLOSE_ON_EXEC = 1
 _MASKED = "the array has a mask, which a kernel would ignore; pass the data and the mask apart"
 
 
@@ -104,6 +107,14 @@ def is_instance_of(value: object, module: str, name: str) -> bool:
 
 def _is_simulated(value: object) -> bool:
     return is_instance_of(value, "numba.cuda.simulator.cudadrv.devicearray", "FakeCUDAArray")
+
+
+def file_in_memory(name: str) -> int:
+    """Returns its descriptor. Some builds of Python, such as conda's, lack `os.memfd_create`."""
+    file = ctypes.CDLL(None, use_errno=True).memfd_create(name.encode(), _CLOSE_ON_EXEC)
+    if file < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return file
 
 
 def describe(array: Any) -> Memory:

@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 
-from ..core.memory import Memory, as_numpy, runs_of_pattern
+from ..core.memory import Memory, as_numpy, file_in_memory, runs_of_pattern
 from ..interfaces.device import Allocation
 from ..interfaces.front_end import Source
 from ..libraries.compilers import Compiler
@@ -14,7 +14,7 @@ from ..libraries.compilers import Compiler
 
 def read_host_memory(address: int, size: int) -> bytes | None:
     """The system copies it, and so refuses an address that would crash the process."""
-    with open(os.memfd_create("safeview"), "r+b", buffering=0) as file:
+    with open(file_in_memory("safeview"), "r+b", buffering=0) as file:
         try:
             is_whole = file.write((ctypes.c_char * size).from_address(address)) == size
         except OSError:

@@ -33,7 +33,7 @@ _lock = threading.RLock()
 
 
 class Kept:
-    def __init__(self, compiled: Compiled, checks: Checks) -> None:
+    def __init__(self, compiled: Compiled, checks: Checks, knows_sites: bool = True) -> None:
         self.compiled, self.build, self.table = compiled, compiled.build, compiled.build.table
         self.packer, self._checks = Packer(self.build.parameters, self.build.words), checks
         self._loaded: dict[Device, Loaded] = {}
@@ -42,7 +42,8 @@ class Kept:
         self.tests: list[Callable[..., bool]] = [
             (proof.conditions if proof else Conditions()).compiled()
         ]
-        self.is_announced = False
+        self._knows_sites = knows_sites
+        self._announced_to: observer.Observer | None = None
 
     def on(self, device: Device) -> Loaded:
         if loaded := self._loaded.get(device):
@@ -53,8 +54,10 @@ class Kept:
         return self._loaded[device]
 
     def announce(self) -> None:
-        self.is_announced = True
-        observer.announce(self.table, self._checks)
+        """Tells each run once. If the sites are not known yet, the device does so instead."""
+        if self._announced_to is not observer.current and self._knows_sites:
+            self._announced_to = observer.current
+            observer.announce(self.table, self._checks)
 
     def shape_of(self, grid: Grid, device: Device) -> tuple[int, ...]:
         """As in `Facts`."""
@@ -150,8 +153,7 @@ def build_for(
 ) -> tuple[Variants, Choice]:
     """Compiles if no build serves the launch."""
     if (key := front_end.key(request)) is None:
-        kept = Kept(front_end.compile(request, ()), request.variant.checks)
-        kept.is_announced = True  # Its device does that, once it knows the sites.
+        kept = Kept(front_end.compile(request, ()), request.variant.checks, knows_sites=False)
         return Variants(), (kept, kept.shape_of(grid, device))
     family = _families.get(key) or _families.setdefault(key, _Family())
     values = request.source.values

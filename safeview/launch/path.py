@@ -84,8 +84,7 @@ def prepare(launch: Launch) -> Prepared | None:
         shape = (*shape, stream, *grid.cluster)
         if not parameters:
             arrays = plan.packed_arrays
-            if not kept.is_announced:
-                kept.announce()
+            kept.announce()
             if launch.pointees:
                 check_words: list[int] = []
                 if launch.passed:

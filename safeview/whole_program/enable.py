@@ -18,6 +18,7 @@ from .member import Member, join_run
 from .options import load_options
 
 _session: session.Session | None = None
+# The variables as they were before the run. It is empty until the first run starts.
 _environment: dict[str, str | None] = {}
 
 
@@ -48,6 +49,7 @@ def enable(
     if _session is not None:
         _finish(os.getpid())
         session.restore(_environment)
+    is_late = not _environment and not selection.uses_simulator() and _has_launched()
     _environment.update(session.environment())
     _session = session.start(options, "unraised", json, sarif)
     join_run(_session.save_new_faults)
@@ -56,7 +58,7 @@ def enable(
         atexit.register(_at_exit, os.getpid())
         if notice := session.notice():
             say(notice)
-        if not selection.uses_simulator() and _has_launched():
+        if is_late:
             message = "safeview.enable() comes too late for the kernels that have already run"
             warnings.warn(f"{message}; they are checked from their next launch", RuntimeWarning, 2)
     return _session

@@ -14,10 +14,10 @@ import safeview as sv
 from safeview import thrust
 from safeview.core.settings import uses_simulator
 from safeview.explaining import faults as explaining
+from safeview.explaining import replay
 
 # The simulator cannot tell which arrays a kernel only reads.
 HOLDS = "now holds" if uses_simulator() else "holds"
-from safeview.explaining import replay
 
 Mesh = collections.namedtuple("Mesh", "edges shift")
 

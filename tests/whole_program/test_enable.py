@@ -66,6 +66,19 @@ def test_disable_ends_the_run_for_this_process_and_its_children(tmp_path):
     assert "warning" not in second and "no faults; checked 1 launch" in second
 
 
+def test_each_run_counts_a_kernel_that_an_earlier_one_compiled(tmp_path):
+    again = "fill[1, 2](np.zeros(2)); safeview.disable(); safeview.enable()\n"
+    result = run_python("-c", ENABLE + PLAIN_PROGRAM + again * 2, cwd=tmp_path)
+    assert result.stderr.count("checked 1 launch, 1 kernel and 1 access site") == 2, result.stderr
+    assert "too late" not in result.stderr
+
+
+def test_a_python_without_memfd_create(tmp_path):
+    source = f"import os; del os.memfd_create\n{ENABLE}{PLAIN_PROGRAM}fill[1, 3](np.zeros(2))"
+    result = run_python(write_program(tmp_path, source), cwd=tmp_path)
+    assert "The index came from" in result.stderr
+
+
 def test_the_extension_of_ipython(tmp_path):
     pytest.importorskip("IPython")
     cells = [
@@ -73,6 +86,7 @@ def test_the_extension_of_ipython(tmp_path):
         PLAIN_PROGRAM,
         "fill[1, 5](np.zeros(4))",
         "%debug",
+        "%safeview --checks bad",
         "%safeview --negative error",
         "shift[1, 1](cuda.to_device(np.zeros(4))); __import__('time').sleep(0.5)",
         "print('summary:', get_ipython().run_line_magic('safeview', ''))",
@@ -90,5 +104,6 @@ def test_the_extension_of_ipython(tmp_path):
         "negative index -1",
         "summary: safeview: 1 fault",
     ]
+    assert "UsageError: " in result.stderr
     places = [result.stdout.find(each) for each in (*expected, "unchecked")]
     assert places[0] > -1 and places == sorted(places), result.stdout + result.stderr

@@ -5,6 +5,7 @@ import os
 
 from cuda.bindings import driver
 
+from ....core.memory import file_in_memory
 from ....ptx.syntax import PtxError
 from ...probe import DRIVER
 from ..llvm_text import Code, Value
@@ -31,7 +32,7 @@ def load() -> None:
     symbols = dict.fromkeys(known, _addresses["cuUnsupported"])
     symbols |= {f"{name}_v2": address for name, address in _addresses.items()} | _addresses
     # It stays open, or the loader would take another file with its number for this one.
-    file = os.memfd_create(DRIVER)
+    file = file_in_memory(DRIVER)
     os.write(file, elf.library(DRIVER, symbols))
     ctypes.CDLL(f"/proc/self/fd/{file}")
 
