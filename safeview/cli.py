@@ -38,7 +38,7 @@ def main() -> int:
     report = commands.add_parser(
         "report",
         help="merge and show saved JSON reports",
-        description="Shows reports as one. A fault in any of them makes the exit status 1.",
+        description="Shows reports as one. A fault, or a run that was cut short, gives status 1.",
         allow_abbrev=False,
     )
     report.add_argument("files", nargs="+", metavar="FILE", help="a report that --json wrote")
@@ -67,6 +67,11 @@ def main() -> int:
 def _show_reports(arguments: argparse.Namespace) -> int:
     findings = merging.merge(arguments.files)
     outputs = report_file.files_for(arguments.json, arguments.sarif)
+    inputs = {Path(each).resolve() for each in arguments.files}
+    # With `--json shard-*.json`, the first shard would be lost.
+    for path in (each.path for each in outputs if not each.is_stream):
+        if path not in inputs and merging.is_from_a_run(path):
+            raise ValueError(f"the merged report would overwrite a run's report, {str(path)!r}")
     demands, paint = (arguments.require_checked, arguments.fail_on_unchecked), paint_for(sys.stdout)
     parts = [describe_with_title(fault, paint) for fault in findings.groups.faults()]
     text = "\n\n".join([*parts, summarise(findings, *demands, paint)])
@@ -75,7 +80,7 @@ def _show_reports(arguments: argparse.Namespace) -> int:
     # A file that cannot be written may be one of the inputs, so it is not removed.
     for output in outputs:
         output.write(findings)
-    return session.FAILED if findings.fails(*demands) else 0
+    return session.FAILED if findings.fails(*demands) or findings.cut_short else 0
 
 
 def _program(module: list[str] | None, rest: list[str]) -> tuple[list[str], list[Path]]:

@@ -4,6 +4,7 @@ import argparse
 import shlex
 from typing import Any
 
+from .core.wording import say
 from .runtime import ledger
 from .whole_program import enable
 from .whole_program.arguments import add_options
@@ -37,6 +38,8 @@ def _magic(line: str) -> object:
     except SystemExit:  # It has printed the help, or what is wrong.
         return None
     if not line.strip():
+        if enable.current() is None:
+            say("safeview has no run of its own; `%safeview --checks bounds` starts one")
         return enable.current()
     try:
         enable.enable(**options)

@@ -162,7 +162,7 @@ def test_imperative():
 
 @pytest.mark.parametrize("flags", [["--safeview"], [], ["--safeview", "-n", "2"]], ids=" ".join)
 def test_the_marker_sets_checks_and_expects_faults(pytester, flags):
-    pytester.makepyfile(kernels=PLAIN_PROGRAM + SWALLOW, test_marked=MARKED)
+    pytester.makepyfile(kernels=f"import safeview\n{PLAIN_PROGRAM}{SWALLOW}", test_marked=MARKED)
     result = run(pytester, "--strict-markers", *flags)
     result.assert_outcomes(failed=3, passed=4, errors=1)
     failed = [line.split("::")[1].split()[0] for line in result.outlines if line[:6] == "FAILED"]

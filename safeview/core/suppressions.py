@@ -53,7 +53,8 @@ def comments_on(file: str, lines: Iterable[int]) -> Iterator[Suppression]:
     """One for each kind that a comment `safeview: ignore[kind, kind] reason` names."""
     for line in lines:
         if found := _COMMENT.search(linecache.getline(file, line).rstrip()):
-            kinds = [None] if found[1] is None else map(str.strip, found[1].split(","))
+            # Without its brackets it names no kind, so a slip of the pen hides no fault.
+            kinds = map(str.strip, (found[1] or "").split(","))
             reason = found[2].strip(" \t-:#/") or None
             yield from (Suppression(each, None, None, file, line, reason, True) for each in kinds)
 

@@ -33,7 +33,10 @@ class Snapshot:
             if len(self._pieces) * PIECE >= MOST_BYTES:
                 raise CannotReplay("the thread reads too much memory to be run again")
             if (data := self._read(*key)) is None:
-                raise CannotReplay("an array of the launch has been freed")
+                raise CannotReplay(
+                    "the program dropped an array before the fault was found; to see them, "
+                    "wait for the GPU right after the launch"
+                )
             self._pieces[key] = data
         return self._pieces[key]
 

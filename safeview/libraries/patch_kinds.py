@@ -27,6 +27,7 @@ class Job(Enum):
     LINES = "keep source lines in PTX, on the virtual GPU"
     MEND_LINES = "keep source lines from breaking a kernel, on the virtual GPU"
     CRASH = "raise the virtual GPU's crashes after waits"
+    TOO_LATE = "refuse a plain launch that cannot reach the virtual GPU"
     LIST = "list kernels that cannot be checked"
     TEMPLATES = "note which text of a generated kernel is the user's"
     LINES_OF_JIT = "lead from generated C++ to the lines of Python"

@@ -73,6 +73,7 @@ TABLE = (
         ),
     ),
     Patch(MLIR, Job.LAUNCH, _in(f"{MLIR}.descriptor", "_ArgMarshaller.__call__ _ForAll.__call__")),
+    Patch(MLIR, Job.TOO_LATE, _in(f"{MLIR}.descriptor", "_ArgMarshaller._launch")),
     Patch(
         MLIR,
         Job.TAKEN_CODE,

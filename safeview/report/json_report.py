@@ -5,6 +5,7 @@ from dataclasses import asdict, fields
 from typing import Any, TypeVar
 
 from ..core.faults import Cause, Fault, OtherAccess, Place
+from . import project
 from .summary import Findings
 
 VERSION = 1
@@ -29,7 +30,10 @@ def dumps(findings: Findings) -> str:
             for rule, matched in findings.suppressions.items()
         ],
         "dropped": findings.losses.dropped,
+        "root": str(project.root()),
     }
+    if findings.is_merged:
+        report["merged"] = True
     if findings.cut_short:
         report["cut_short"] = findings.cut_short
     if findings.losses.unread_logs:

@@ -1,12 +1,14 @@
 """Reads saved JSON reports, and adds them up."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from ..core.faults import Groups, Losses, Unchecked
 from ..core.suppressions import Suppression
+from . import project
 from .json_report import VERSION, fault_from, record_from
 from .summary import Findings, summarise
 from .text import describe, plain
@@ -14,11 +16,12 @@ from .text import describe, plain
 
 def merge(files: Sequence[str]) -> Findings:
     """A file that is no report raises a ValueError that names it."""
-    findings = Findings(has_lower_bounds=len(files) > 1)
+    findings = Findings(has_lower_bounds=len(files) > 1, is_merged=True)
     sites = proved = 0
     for number, file in enumerate(files):
         report = _read(file)
         try:
+            report = _moved_here(report, report.get("root"))
             _add(findings, report, number, file if len(files) > 1 else None)
             checked = report["checked"]
             findings.kernels |= set(map(str, range(checked["kernels"])))
@@ -34,6 +37,25 @@ def merge(files: Sequence[str]) -> Findings:
             problem = f"it has no key {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"{file!r} is a damaged report: {problem}") from None
     return findings
+
+
+def is_from_a_run(file: Path) -> bool:
+    try:
+        return not _read(str(file)).get("merged")
+    except ValueError:
+        return False
+
+
+def _moved_here(part: Any, root: str | None, key: str = "") -> Any:
+    """Points a report from another checkout of the project at the files of this one."""
+    if isinstance(part, dict):
+        return {name: _moved_here(value, root, name) for name, value in part.items()}
+    if isinstance(part, list):
+        return [_moved_here(each, root) for each in part]
+    if root and part and key in ("file", "launch_file") and Path(part).is_relative_to(root):
+        here = project.root() / Path(part).relative_to(root)
+        return str(here) if os.path.isfile(here) else part
+    return part
 
 
 def _read(file: str) -> dict[str, Any]:

@@ -34,6 +34,7 @@ class Findings:
     has_unshown: bool = False
     # Saved reports only count their kernels and sites, so those of several cannot be added up.
     has_lower_bounds: bool = False
+    is_merged: bool = False
 
     @property
     def unused(self) -> list[Suppression]:
@@ -100,9 +101,8 @@ def spelt(rule: Suppression) -> str:
     keys = {key: value for key, value in rule._asdict().items() if value and key != "reason"}
     text = ", ".join(f"{key} = {value!r}" for key, value in keys.items())
     if rule.is_comment:
-        text = f"ignore{'' if rule.kind is None else f'[{rule.kind}]'}"
-        text += f" at {path(rule.file or '')}:{rule.line}"
-        text += ", which names no kind of fault" * (rule.kind not in (None, *registry.KINDS))
+        text = f"ignore[{rule.kind}] at {path(rule.file or '')}:{rule.line}"
+        text += ", which names no kind of fault" * (rule.kind not in registry.KINDS)
     return printable(text + (f" ({rule.reason})" if rule.reason else ""))
 
 

@@ -39,7 +39,10 @@ from .options import Options
 WATCH_SECONDS = 0.1
 # Each save writes the whole report, which would take minutes for thousands of faults.
 MOST_SAVES = 100
-NEEDS_GPU = "safeview: this program uses CuPy, which needs a GPU; nothing else can stand in."
+NEEDS_GPU = (
+    "safeview: this program uses CuPy, which needs a GPU. Without one, only a RawKernel can run: "
+    "launch safeview.checked(kernel) on NumPy arrays."
+)
 _TURNED_OFF = "the whole kernel (its process has SAFEVIEW=off)"
 
 _has_hooks = _is_watching = False

@@ -131,9 +131,8 @@ def test_safeview_run_with_pdb(tmp_path, ending):
 
 def test_pytest_with_pdb(tmp_path):
     program = write_program(tmp_path, GATHER, "test_program.py")
-    result = run_python(
-        "-m", "pytest", "--safeview", "--pdb", program, cwd=tmp_path, stdin=COMMANDS
-    )
+    command = ("-m", "pytest", "-p", "safeview.pytest_plugin", "--safeview", "--pdb", program)
+    result = run_python(*command, cwd=tmp_path, stdin=COMMANDS)
     assert all(each in result.stdout for each in ANSWERS), result.stdout + result.stderr
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
-from support import PLAIN_PROGRAM, run_python, safeview_run
+from support import PLAIN_PROGRAM, run_program, run_python, safeview_run
 
 import safeview
 from safeview.checks import registry
@@ -139,6 +139,31 @@ def test_other_files_are_refused(tmp_path, text, problem):
     result = command(tmp_path, "report", RELEASED, "a.json", "--json", "out.json")
     assert (result.returncode, result.stdout) == (2, "") and problem in result.stderr
     assert not (tmp_path / "out.json").exists()
+
+
+def test_a_shard_that_was_killed_fails_the_merge(tmp_path):
+    (tmp_path / "a.json").write_text(changed(faults=[], cut_short="it was killed"))
+    assert command(tmp_path, "report", "a.json").returncode == 1
+
+
+def test_a_merge_overwrites_an_earlier_merge_but_no_shard(tmp_path):
+    (tmp_path / "a.json").write_text(shard := changed())
+    refused = command(tmp_path, "report", "--json", "a.json", RELEASED)
+    assert refused.returncode == 2 and (tmp_path / "a.json").read_text() == shard
+    for _ in range(2):
+        assert command(tmp_path, "report", "--json", "all.json", "a.json").returncode == 1
+
+
+def test_a_fault_from_two_checkouts_is_one_in_a_third(tmp_path):
+    for name in "abc":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "pyproject.toml").touch()
+        run_program(tmp_path / name, "fill[1, 5](np.zeros(4))")
+    shards = ("../a/report.json", "../b/report.json")
+    result = command(tmp_path / "c", "report", *shards, "--sarif", "all.sarif")
+    assert "safeview: 1 fault; checked 2 launches" in result.stdout
+    (found,) = valid_sarif(tmp_path / "c/all.sarif")["results"]
+    assert found["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] == "program.py"
 
 
 def test_the_version(tmp_path):

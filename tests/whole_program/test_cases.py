@@ -5,10 +5,11 @@ import ast
 import pytest
 from support import ROOT, fields, for_this_compiler, safeview_run
 
-from safeview.checks.registry import KINDS as OPTIONAL_KINDS
+from safeview.checks.registry import ENTRIES
 from safeview.core.settings import uses_simulator
 from safeview.devices.selection import uses_gpu
 
+OPTIONAL_KINDS = {kind for entry in ENTRIES for kind in entry.kinds}
 CASES = sorted((ROOT / "tests" / "cases").glob("*.py"))
 OTHER_CASES = sorted((ROOT / "tests" / "cases").glob("*/*.py"))
 

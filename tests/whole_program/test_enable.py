@@ -59,7 +59,9 @@ def test_disable_ends_the_run_for_this_process_and_its_children(tmp_path):
         safeview.enable()
         fill[1, 2](np.zeros(2))
     """
-    result = run_python(write_program(tmp_path, source), cwd=tmp_path)
+    program = tmp_path / write_program(tmp_path, source)
+    program.write_text(f"import safeview\n{program.read_text()}")
+    result = run_python(program, cwd=tmp_path)
     first, second = result.stderr.split("disabled\n")
     assert result.returncode == 0, result.stderr
     assert "no faults, 1 warning; checked 1 launch" in first
@@ -71,6 +73,13 @@ def test_each_run_counts_a_kernel_that_an_earlier_one_compiled(tmp_path):
     result = run_python("-c", ENABLE + PLAIN_PROGRAM + again * 2, cwd=tmp_path)
     assert result.stderr.count("checked 1 launch, 1 kernel and 1 access site") == 2, result.stderr
     assert "too late" not in result.stderr
+
+
+@pytest.mark.virtual
+def test_a_plain_launch_of_mlirs_that_was_imported_first_is_refused(tmp_path):
+    pytest.importorskip("numba_cuda_mlir")
+    source = "from numba_cuda_mlir import cuda; import safeview; cuda.jit(lambda: None)[1, 1]()"
+    assert "import safeview first" in run_python("-c", source, cwd=tmp_path).stderr
 
 
 def test_a_python_without_memfd_create(tmp_path):

@@ -88,7 +88,7 @@ def test_outside_a_run_an_ignored_negative_index_wraps(backend):
 def test_outside_a_run_a_stopped_thread_is_still_mentioned(launch):
     @cuda.jit
     def kernel(a):
-        a[cuda.grid(1)] = 1  # safeview: ignore
+        a[cuda.grid(1)] = 1  # safeview: ignore[out-of-bounds]
 
     with pytest.warns(RuntimeWarning, match="results are incomplete: an ignored out-of-bounds"):
         launch(sv.checked(kernel), (1, 3), vector(np.zeros(2)))
@@ -131,3 +131,10 @@ def test_a_new_comment_is_not_hidden_by_the_disk_cache(tmp_path):
         for each in ("", "  # safeview: ignore[negative-index]", "")
     ]
     assert [(each.returncode, each.stdout) for each in results] == [(1, ""), (0, "7.0\n"), (1, "")]
+
+
+@pytest.mark.parametrize("rest", ["", "(race)", "[out-of-bounds", "-next-line"])
+def test_a_comment_that_names_no_kind_hides_nothing(tmp_path, rest):
+    source = f"@cuda.jit\ndef kernel(a):\n    a[1] = 1  # safeview: ignore{rest}\n"
+    result = run_program(tmp_path, f"{source}kernel[1, 1](np.zeros(1))")
+    assert result.returncode == 1 and "which names no kind of fault" in result.stderr

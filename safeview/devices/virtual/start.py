@@ -2,6 +2,7 @@
 
 import functools
 import linecache
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from ...libraries import compilers, patching
 from ...libraries.compilers import Compiler
 from ...libraries.imports import after_import
-from ...libraries.patch_kinds import NUMBA_CUDA, Job
+from ...libraries.patch_kinds import MLIR, NUMBA_CUDA, Job
 from . import images, launches
 from .driver import library
 
@@ -25,6 +26,25 @@ def start() -> None:
     if compilers.NUMBA_CUDA in compilers.usable():
         mend = functools.partial(patching.install, NUMBA_CUDA, Job.MEND_LINES, _mend_lines)
         after_import(compilers.NUMBA_CUDA.dispatcher, mend)
+    if f"{MLIR}._cext" in sys.modules and compilers.MLIR in compilers.usable():
+        refuse = functools.partial(patching.install, MLIR, Job.TOO_LATE, lambda target: _refuse)
+        after_import(compilers.MLIR.dispatcher, refuse)
+    os.register_at_fork(before=_stop_threads_of_mlir)
+
+
+def _refuse(*args: object) -> None:
+    """This compiler's launcher looks for the driver only once, and would crash without one."""
+    raise RuntimeError(
+        "numba-cuda-mlir was imported before safeview, so only checked kernels can run on the "
+        "virtual GPU; import safeview first, or use `safeview run` or `pytest --safeview`"
+    )
+
+
+def _stop_threads_of_mlir() -> None:
+    """A forked child has none of the compiler's threads, and would wait for them for ever."""
+    module = sys.modules.get(f"{MLIR}.lowering_utilities.context")
+    if (context := getattr(module, "_context", None)) is not None:
+        context.enable_multithreading(False)
 
 
 def _patch_driver(compiler: Compiler) -> None:
