@@ -4,6 +4,7 @@ import os
 os.environ["SAFEVIEW_CACHE"] = "off"
 # Their faults are meant, and must not become annotations.
 os.environ.pop("GITHUB_ACTIONS", None)
+os.environ.pop("FORCE_COLOR", None)
 
 import numpy as np
 import pytest

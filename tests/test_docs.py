@@ -48,6 +48,7 @@ def run_examples(text, folder, programs):
     """`programs` is the folder that has `python`, `pytest` and `safeview`."""
     environment = os.environ | {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
     environment |= {"PYTHONUNBUFFERED": "1", "NUMBA_CUDA_LOW_OCCUPANCY_WARNINGS": "0"}
+    environment.pop("PYTEST_ADDOPTS", None)
     environment |= cupy_environment(folder) if "import cupy" in text else {}
     for language, block in BLOCK.findall(text):
         if named := FILE_NAME.match(block):

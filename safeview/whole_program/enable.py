@@ -49,7 +49,7 @@ def enable(
     if _session is not None:
         _finish(os.getpid())
         session.restore(_environment)
-    is_late = not _environment and not selection.uses_simulator() and _has_launched()
+    has_had_run = bool(_environment)
     _environment.update(session.environment())
     _session = session.start(options, "unraised", json, sarif)
     join_run(_session.save_new_faults)
@@ -58,7 +58,7 @@ def enable(
         atexit.register(_at_exit, os.getpid())
         if notice := session.notice():
             say(notice)
-        if is_late:
+        if not (has_had_run or selection.uses_simulator()) and _has_launched():
             message = "safeview.enable() comes too late for the kernels that have already run"
             warnings.warn(f"{message}; they are checked from their next launch", RuntimeWarning, 2)
     return _session

@@ -47,7 +47,9 @@ def test_the_report_of_a_clean_run(tmp_path):
         "checked": {"launches": 2, "kernels": 1, "sites": 1, "proved": 1},
         "unchecked": [],
         "suppressed": 0,
+        "suppressions": [],
         "dropped": 0,
+        "root": str(tmp_path),
     }
     assert (
         "no faults; checked 2 launches, 1 kernel and 1 access site (1 proved in bounds)\n"
