@@ -46,7 +46,7 @@ ENTRIES = (
     Entry("streams", "stream-race", sees=LAUNCHES),
 )
 
-# Those of all faults.
+# Every kind of fault: the built-in ones, and then those of the optional checks.
 KINDS: tuple[str, ...] = (*STOPPING_KINDS, ARGUMENT_MISMATCH, *CRASHING_KINDS)
 KINDS += tuple(kind for each in ENTRIES for kind in each.kinds)
 

@@ -21,7 +21,7 @@ class Suppression(NamedTuple):
     file: str | None = None
     line: int | None = None
     reason: str | None = None
-    # If it is a comment and no table, `file` is a whole path and no pattern.
+    # True for a comment in the code. Its `file` is then an exact path, not a pattern.
     is_comment: bool = False
 
     def covers(self, fault: Fault) -> bool:
@@ -53,7 +53,7 @@ def comments_on(file: str, lines: Iterable[int]) -> Iterator[Suppression]:
     """One for each kind that a comment `safeview: ignore[kind, kind] reason` names."""
     for line in lines:
         if found := _COMMENT.search(linecache.getline(file, line).rstrip()):
-            # Without its brackets it names no kind, so a slip of the pen hides no fault.
+            # A comment with missing or broken brackets gets the kind "", which matches no fault.
             kinds = map(str.strip, (found[1] or "").split(","))
             reason = found[2].strip(" \t-:#/") or None
             yield from (Suppression(each, None, None, file, line, reason, True) for each in kinds)

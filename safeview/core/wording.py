@@ -73,6 +73,11 @@ def who(
     return parts if block is None else [*parts, f"block {block}", f"thread {thread}"]
 
 
+def with_doubled_braces(text: str) -> str:
+    """So that a format string takes them as text, and not as a field."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
 def item_spellings(name: str, kind: type, length: int) -> list[str]:
     """How the items of a tuple or a named tuple are written."""
     fields = [f"{name}.{each}" for each in getattr(kind, "_fields", ())]

@@ -37,7 +37,10 @@ class Causes:
         kind = self._fault.kind
         array = arrival.array if arrival else self._array_at_fault()
         if kind in BAD_INDICES:
-            yield from self._of_index(arrival.sources) if arrival else self._of_code()
+            if arrival:
+                yield from self._of_sources("The index", "The index also", arrival.sources)
+            else:
+                yield from self._of_code()
             yield from self._of_length(array, arrival)
         elif kind == NOT_FINITE and arrival:
             found = list(self._of_not_finite(arrival.stored))
@@ -48,12 +51,12 @@ class Causes:
         if obstacle and kind in (*BAD_INDICES, NOT_FINITE):
             yield self._cause("note", f"The values behind it are left out: {obstacle}.")
 
-    def _of_index(self, sources: Sources) -> Iterator[Cause]:
+    def _of_sources(self, subject: str, again: str, sources: Sources) -> Iterator[Cause]:
+        """`again` takes the place of `subject` in a second sentence."""
         reads = [each for each in sources if isinstance(each, Read)]
-        yield from self._of_reads("The index came from", reads)
+        yield from self._of_reads(f"{subject} came from", reads)
         if numbers := _numbers(sources):
-            start = "The index also" if reads else "The index"
-            yield self._cause("number", f"{start} came from {numbers}")
+            yield self._cause("number", f"{again if reads else subject} came from {numbers}")
         yield from self._behind(reads)
 
     def _behind(self, reads: Sequence[Read]) -> Iterator[Cause]:
@@ -154,14 +157,10 @@ class Causes:
             else:
                 yield self._cause("number", f"{subject} came from {_numbers((origin,))}")
             origin = origin.earlier if isinstance(origin, Operation) else None
-        reads = [last] if isinstance(last, Read) else []
         if isinstance(last, Operation):
-            reads = [each for each in last.sources if isinstance(each, Read)]
-            yield from self._of_reads("The operands came from", reads)
-            if numbers := _numbers(last.sources):
-                start = "They also" if reads else "The operands"
-                yield self._cause("number", f"{start} came from {numbers}")
-        yield from self._behind(reads)
+            yield from self._of_sources("The operands", "They also", last.sources)
+        elif isinstance(last, Read):
+            yield from self._behind([last])
 
     def _array_at_fault(self) -> Given | None:
         finding, launch = self._finding, self._launch

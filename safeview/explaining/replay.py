@@ -23,7 +23,7 @@ from ..interfaces.device import SHARED_BYTES
 from ..runtime import ledger
 from ..runtime.history import Launched
 from ..simulator.arrays import Record, checked_array
-from ..simulator.monitor import Stopped
+from ..simulator.monitor import Stopped, steps_of
 from . import library
 from .block import Block, NeedsBlock
 from .copies import CannotReplay, Copies, Snapshot
@@ -165,10 +165,8 @@ class _Run:
     def _judge(self, error: Exception) -> None:
         """An exception that compiled code raises too ends its thread. Any other is Python's own."""
         trace, site = error.__traceback__, self._finding.site
-        entries = list(_entries(self._users(trace)))[::-1]
-        steps = [(each.tb_frame.f_code, each.tb_lasti, each.tb_lineno) for each in entries]
         title = "assertion failed" if type(error) is AssertionError else type(error).__name__
-        if site.message.startswith(title) and self.watch.is_at_fault(steps):
+        if site.message.startswith(title) and self.watch.is_at_fault(steps_of(error)):
             raise Arrived(Arrival()).with_traceback(trace) from None
         if not self.watch.is_compiled_too(error):
             reason = f"the kernel cannot be run again as Python, which raises {error!r}"

@@ -17,7 +17,7 @@ Span = tuple[int, int]
 
 
 def span_of(array: Given, index: tuple[int, ...] | None = None) -> Span:
-    """That of one element, or of the whole array."""
+    """The addresses of the element at `index`, or else of the whole array."""
     low, high = reach_of(array.shape, array.strides, array.dtype.itemsize)
     if index is not None:
         low = sum(at * stride for at, stride in zip(index, array.strides, strict=True))

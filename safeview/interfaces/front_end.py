@@ -20,7 +20,7 @@ class Function(Protocol):
 
     @property
     def comments(self) -> tuple[Suppression, ...]:
-        """Those in its code that can make a negative index wrap."""
+        """The ignore comments in the function and its helpers that let a negative index wrap."""
 
 
 @dataclass(slots=True)

@@ -11,7 +11,7 @@ from ..interfaces.front_end import Source
 
 
 def for_history(memory: Memory) -> tuple[Any, ...]:
-    """Its fields but the owner. For a launch's own copy, they are those of the host's array."""
+    """A `Memory` without its owner. A host array is described itself, not its device copy."""
     return (describe(memory.owner[1]) if type(memory.owner) is tuple else memory)[1:]
 
 

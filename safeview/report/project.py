@@ -23,7 +23,7 @@ def root() -> Path:
 
 def relative(file: str) -> str | None:
     """None for a file outside the project, or in an environment inside it."""
-    path = Path(os.path.realpath(root() / file) if os.path.isabs(file) else os.path.realpath(file))
+    path = Path(os.path.realpath(file))
     is_own = path.is_relative_to(root()) and "site-packages" not in path.parts
     return path.relative_to(root()).as_posix() if is_own and not file.startswith("<") else None
 

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from ..core.faults import Fault, Place
+from ..core.wording import with_doubled_braces
 from . import project
 from .summary import Findings, spelt
 from .text import describe, describe_losses
@@ -103,4 +104,4 @@ def _location(place: Place) -> Json:
 
 def _message(text: str) -> Json:
     """In SARIF's plain text, `{0}` is a placeholder and `[a](b)` a link."""
-    return {"text": _LINK.sub(r"\\[\1\\]", text).replace("{", "{{").replace("}", "}}")}
+    return {"text": with_doubled_braces(_LINK.sub(r"\\[\1\\]", text))}

@@ -45,7 +45,7 @@ class Observer:
             self.unchecked(item)
 
     def commented(self, comments: list[Suppression]) -> None:
-        """Gets those that stand in a checked kernel."""
+        """Is told of the `safeview: ignore` comments in a checked kernel."""
 
     def withdraw(self, item: Unchecked) -> None:
         """Takes something off the list of what was not checked."""
@@ -97,7 +97,7 @@ def announce(table: SiteTable, checks: Checks) -> None:
 
 
 def _comments_in(table: SiteTable, checks: Checks) -> Iterator[Suppression]:
-    """Those in its functions, up to the last access, unless they are for a check that is off."""
+    """The ignore comments in a kernel and its helpers, but not those for a check that is off."""
     lines = {(table.file, table.kernel): [table.line]}
     for site in (*table.sites, *table.proved):
         lines.setdefault((site.file, site.function), []).append(site.line)

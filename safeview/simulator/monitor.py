@@ -159,7 +159,7 @@ class Monitor:
 
     def is_compiled_too(self, error: Exception) -> bool:
         """False for an error that compiled code would not raise, as for `1 / 0`."""
-        steps = _steps_of(error)
+        steps = steps_of(error)
         code, offset, _ = next((step for step in steps if step[0] in self.codes), steps[0])
         opcode = dis.opname[code.co_code[offset]]
         is_subscript = any(part in opcode for part in ("SUBSCR", "SLICE", "UNPACK"))
@@ -171,7 +171,7 @@ class Monitor:
         if self._origin is not None:
             kind = "assertion" if type(error) is AssertionError else "exception"
             message = exception_message(type(error), error.args)
-            self.record([0] * layout.AXES, self.site(_steps_of(error), kind, message=message))
+            self.record([0] * layout.AXES, self.site(steps_of(error), kind, message=message))
 
     def list_unchecked(self, note: str, frame: FrameType) -> None:
         if self._origin is not None:
@@ -268,7 +268,8 @@ def steps_from(frame: FrameType) -> list[Step]:
     return [_step(outer) for outer, _ in traceback.walk_stack(frame)]
 
 
-def _steps_of(error: Exception) -> list[Step]:
+def steps_of(error: Exception) -> list[Step]:
+    """The frames that the error passed through, innermost first."""
     steps: list[Step] = []
     entry = error.__traceback__
     while entry is not None:

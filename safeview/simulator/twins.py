@@ -31,7 +31,7 @@ class DeviceApi(Protocol):
         """What a captured value, such as an imported `grid`, stands for in this launch."""
 
 
-class Overlay:
+class _Overlay:
     """A module with some of its attributes replaced."""
 
     def __init__(self, base: object, replaced: Mapping[str, object]) -> None:
@@ -94,7 +94,7 @@ class Twins:
         inner = {p[len(path)] for p in captures if p[: len(path)] == path and p != path}
         if not inner:
             return whole
-        return Overlay(whole, {name: self._at(captures, (*path, name)) for name in inner})
+        return _Overlay(whole, {name: self._at(captures, (*path, name)) for name in inner})
 
     def _value(self, capture: Capture) -> object:
         if isinstance(capture, Slot):
@@ -111,11 +111,11 @@ class Twins:
         if algorithms.is_algorithm(value):
             raise TypeError(algorithms.host_only(value))
         if isinstance(value, ModuleType) and value.__name__ in ("numba", MLIR.module):
-            return Overlay(value, {"cuda": self._api})
+            return _Overlay(value, {"cuda": self._api})
         if value is np:
-            return Overlay(np, refusals.in_numpy())
+            return _Overlay(np, refusals.in_numpy())
         if self._makes_nans and value is math:
-            return Overlay(math, {each.__name__: IEEE[each] for each in IEEE})
+            return _Overlay(math, {each.__name__: IEEE[each] for each in IEEE})
         if self._makes_nans and isinstance(value, BuiltinFunctionType) and value in IEEE:
             return IEEE[value]
         if callable(value) and (array := own_array(value)):

@@ -210,7 +210,7 @@ def _install_hooks() -> None:
     else:
         for compiler in COMPILERS:
             after_import(compiler.module, functools.partial(_hook_compiler, compiler))
-        after_import("cupy", functools.partial(_hook_uploads, "cupy"))
+        after_import("cupy", _hook_cupys_uploads)
         other_waits.after_waits(ledger.has_news, ledger.raise_known)
     other_kernels.when_launched(_passed_by)
     for library, title in (("cupy", "CuPy"), ("triton", "Triton")):
@@ -237,10 +237,10 @@ def _hook_compiler(compiler: Compiler) -> None:
     launches.check_compiler(compiler)
 
 
-def _hook_uploads(library: str) -> None:
+def _hook_cupys_uploads() -> None:
     from . import uploads
 
-    uploads.follow(library)
+    uploads.follow("cupy")
 
 
 def _hook_pointers(library: str, title: str) -> None:

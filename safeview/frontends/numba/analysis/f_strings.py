@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType, ModuleType
 from typing import Any
 
+from ....core.wording import with_doubled_braces
 from ..nodes import FunctionIr, Var, op_of
 
 # The first argument of an exception starts with this if the others are the values of its fields.
@@ -47,7 +48,7 @@ def spread(
     def text_of(variable: Var, values: list[Var]) -> str:
         found = definition(func_ir, variable)
         if isinstance(found, ir.Const):
-            return str(found.value).replace("{", "{{").replace("}", "}}")
+            return with_doubled_braces(str(found.value))
         if op_of(found) not in ("build_list", "build_set"):
             values.append(variable)
             return "{}"

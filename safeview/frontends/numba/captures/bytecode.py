@@ -33,10 +33,10 @@ class Code:
 
     @functools.cached_property
     def comments(self) -> list[Suppression]:
-        """Those that ignore a negative index."""
+        """The comments in this code that say `safeview: ignore[negative-index]`."""
         lines = {line for each in with_nested(self.code) for *_, line in each.co_lines() if line}
         found = comments_on(self.code.co_filename, sorted(lines))
-        return [each for each in found if each.kind in (None, "negative-index")]
+        return [each for each in found if each.kind == "negative-index"]
 
 
 def code_of(code: CodeType) -> Code:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ....abi.layout import MAX_RANK
 from ....abi.machine import Word
-from ....core.wording import exception_message
+from ....core.wording import exception_message, with_doubled_braces
 from ..analysis.f_strings import MARK
 from .emitter import Emitter
 
@@ -25,7 +25,8 @@ class Message:
         if arguments and isinstance(arguments[0], str) and arguments[0].startswith(MARK):
             parts, values = string.Formatter().parse(arguments[0][1:]), iter(arguments[1:])
             fields = (
-                _escaped(text) + ("" if spec is None else self._field(next(values), spec))
+                with_doubled_braces(text)
+                + ("" if spec is None else self._field(next(values), spec))
                 for text, _, spec, _ in parts
             )
             pieces = ["".join(fields)]
@@ -37,7 +38,7 @@ class Message:
     def _field(self, value: object, spec: str) -> str:
         lowering, types = self._lowering, self._lowering.types
         if not isinstance(value, lowering.ir.Var):
-            return _escaped(format(value, _fitting(spec, value)))
+            return with_doubled_braces(format(value, _fitting(spec, value)))
         found = lowering.finder.exact_type(value)
         if isinstance(found, types.StringLiteral):
             return self._field(found.literal_value, spec)
@@ -69,7 +70,3 @@ def _fitting(spec: str, value: object) -> str:
         format(value, spec)
         return spec
     return ""
-
-
-def _escaped(text: str) -> str:
-    return text.replace("{", "{{").replace("}", "}}")
